@@ -1,0 +1,1 @@
+"""What every layer needs: errors, units, limits, keyed randomness, settings and plug-ins."""

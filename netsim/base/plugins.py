@@ -1,0 +1,136 @@
+"""Blocks chosen by `kind`: built in, installed through an entry point, or in a user's own file."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.metadata
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar, TypeVar
+
+from pydantic import ModelWrapValidatorHandler, model_validator
+
+from netsim.base import seeds
+from netsim.base.config import FOLDER, Config
+from netsim.base.errors import InputError, suggest
+
+P = TypeVar("P", bound="Plugin")
+FILE_MODULE_PREFIX = "netsim_file_"
+
+
+class Plugin(Config):
+    """A settings block whose `kind` picks its class.
+
+    The class that sets `family` heads one: validating against it finds the right subclass, among
+    netsim's own, the entry points of the group `netsim.<family>`, and `module:Name`.
+    """
+
+    family: ClassVar[str]
+    default_kind: ClassVar[str | None] = None
+
+    kind: str = ""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _choose(cls, block: Any, validate: ModelWrapValidatorHandler[Any]) -> Any:
+        if "family" not in vars(cls):
+            if isinstance(block, dict) and not cls.model_fields["kind"].default:
+                block = {"kind": address(cls), **block}
+            return validate(block)
+        if isinstance(block, cls):
+            return block
+        if isinstance(block, str):
+            block = {"kind": block}
+        if not isinstance(block, dict):
+            raise InputError(f"should be a block with a `kind`, not {block!r:.60}")
+        kind = block.get("kind", cls.default_kind)
+        if not isinstance(kind, str):
+            problem = "this key is required" if kind is None else f"{kind!r} is not a name"
+            raise InputError(f"{problem}; {suggest('', kinds(cls))}", "kind")
+        chosen, kind = _find(cls, kind)
+        return chosen.model_validate({**block, "kind": kind})
+
+
+def kinds(head: type[P]) -> dict[str, Callable[[], type[P]]]:
+    """Every named kind of a family, each with a function that loads its class."""
+    found: dict[str, Callable[[], type[P]]] = {
+        point.name: point.load for point in _entry_points().select(group=f"netsim.{head.family}")
+    }
+    return dict(sorted((found | _built_in(head)).items()))
+
+
+def _built_in(head: type[P]) -> dict[str, Callable[[], type[P]]]:
+    return {
+        name: functools.partial(lambda member: member, member)
+        for member in _descendants(head)
+        if member.__module__.startswith("netsim.") and (name := member.model_fields["kind"].default)
+    }
+
+
+@functools.cache
+def _entry_points() -> Any:
+    return importlib.metadata.entry_points()
+
+
+def _descendants(head: type[P]) -> Iterator[type[P]]:
+    for child in head.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def address(member: type) -> str:
+    """The `kind` that finds this class."""
+    module = member.__module__
+    from_file = module.startswith(FILE_MODULE_PREFIX)
+    return f"{inspect.getfile(member) if from_file else module}:{member.__name__}"
+
+
+def _find(head: type[P], kind: str) -> tuple[type[P], str]:
+    """The class that `kind` names, and a spelling of `kind` that finds it from any folder."""
+    if ":" not in kind:
+        load = _built_in(head).get(kind) or kinds(head).get(kind)
+        if load is None:
+            raise InputError(f"unknown kind {kind!r}; {suggest(kind, kinds(head))}", "kind")
+        return load(), kind
+    where, _, name = kind.rpartition(":")
+    path = FOLDER.get() / (where if where.endswith(".py") else f"{where}.py")
+    try:
+        if path.is_file():
+            module = _import_file(path.resolve(), path.read_bytes())
+            kind = f"{path.resolve()}:{name}"
+        elif where.endswith(".py") or not importlib.util.find_spec(where.split(".")[0]):
+            raise InputError(f"there is no file {path}, and no module {where!r}", "kind")
+        else:
+            module = importlib.import_module(where)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"importing {where} raised {error!r}", "kind") from error
+    members = {
+        label: member
+        for label, member in vars(module).items()
+        if isinstance(member, type) and issubclass(member, head) and member is not head
+    }
+    if name not in members:
+        hint = f"; {suggest(name, members)}" if members else ""
+        raise InputError(f"{where} has no subclass of {head.__name__} named {name!r}{hint}", "kind")
+    return members[name], kind
+
+
+@functools.cache
+def _import_file(path: Path, source: bytes) -> ModuleType:
+    """Import once for each content, under a private name: two folders may each hold a model.py."""
+    name = f"{FILE_MODULE_PREFIX}{seeds.key(path, source):x}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    sys.path.insert(0, str(path.parent))  # so that it can import the files beside it
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+    return module

@@ -1,0 +1,1 @@
+"""The network at rest: graphs, weights, link models, faults and the ledger."""

@@ -1,0 +1,81 @@
+"""The fate of a message, as a pure function of its link's key and its number on that link.
+
+Both engines call these compiled functions, so they can't disagree by even a nanosecond.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numba import njit
+
+from netsim.network.delays import LOGNORMAL, NORMAL, PARETO, REPLAY
+from netsim.network.link_table import BAD_LOSS, GOOD_LOSS, LAW, LAW_A, LAW_B, TO_BAD, TO_GOOD
+
+# Independent draws for one message.
+BASIC, SHAPE, STATE, EXTRAS = range(4)
+LONGEST = 1e15  # nanoseconds, 11 days: heavy tails are cut here
+
+
+@njit(cache=True)
+def uniforms(key: int, number: int, draw: int) -> tuple[float, float]:
+    """Two numbers in (0, 1): the halves of one output of SplitMix64."""
+    z = np.uint64(key) + np.uint64(4 * number + draw) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    z ^= z >> np.uint64(31)
+    high, low = np.int64(z >> np.uint64(32)), np.int64(z & np.uint64(0xFFFFFFFF))
+    return (high + 0.5) / 2.0**32, (low + 0.5) / 2.0**32
+
+
+@njit(cache=True)
+def basic_fate(key: int, number: int, low: int, span: float, loss: float) -> int:
+    """Twice the delay, plus one if lost, on a link with uniform jitter and independent loss."""
+    u, v = uniforms(key, number, BASIC)
+    return 2 * max(0, low + int(u * span)) + (v < loss)
+
+
+@njit(cache=True)
+def fate(
+    key: int, number: int, low: int, span: float, loss: float, law: np.ndarray, samples: np.ndarray
+) -> int:
+    """Twice the delay, plus one if lost, on any built-in link."""
+    if law[TO_GOOD]:
+        bad = _is_bad(key, number, law[TO_BAD], law[TO_GOOD])
+        loss = law[BAD_LOSS] if bad else law[GOOD_LOSS]
+    if law[LAW]:
+        low += int(np.rint(min(_extra_delay(key, number, law, samples), LONGEST)))
+    return basic_fate(key, number, low, span, loss)
+
+
+@njit(cache=True)
+def _extra_delay(key: int, number: int, law: np.ndarray, samples: np.ndarray) -> float:
+    kind, a, b = law[LAW], law[LAW_A], law[LAW_B]
+    if kind == REPLAY:
+        return samples[int(a) + (key % int(b) + number) % int(b)]
+    u, v = uniforms(key, number, SHAPE)
+    if kind == PARETO:
+        return a * (u ** (-1 / b) - 1)
+    gaussian = math.sqrt(-2 * math.log(u)) * math.cos(2 * math.pi * v)
+    assert kind in (NORMAL, LOGNORMAL)
+    return a * gaussian if kind == NORMAL else a * math.exp(b * gaussian)
+
+
+@njit(cache=True)
+def _is_bad(key: int, number: int, to_bad: float, to_good: float) -> bool:
+    """The Gilbert-Elliott state, found without keeping any.
+
+    Each step's draw either sets the state whatever it was, or keeps or flips it. So look back to
+    the last step that set it, which is about a burst's length away.
+    """
+    stay_bad = 1 - to_good
+    flipped = False
+    for step in range(number, 0, -1):
+        u = uniforms(key, step, STATE)[0]
+        if u < min(to_bad, stay_bad):
+            return not flipped
+        if u >= max(to_bad, stay_bad):
+            return flipped
+        flipped ^= to_bad > stay_bad
+    return (uniforms(key, 0, STATE)[0] < to_bad / (to_bad + to_good)) != flipped

@@ -1,0 +1,292 @@
+"""The `faults:` list. A fault says what it does through `Controls`, and returns how to undo it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, ClassVar, Protocol, Self
+
+import numpy as np
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
+
+from netsim.base.config import Config
+from netsim.base.errors import InputError
+from netsim.base.plugins import Plugin
+from netsim.base.units import TIME, Count, Duration, Probability
+from netsim.network.ledger import LINK_DOWN, PARTITION
+from netsim.network.names import Pair, SiteName
+from netsim.network.topology import Topology
+
+Undo = Callable[[], None]
+# Given a message's link, tag and phase: its extra delay in seconds, or None to drop it.
+Rule = Callable[[int, Any, str], float | None]
+
+
+class Controls(Protocol):
+    """What the runtime lets a fault do. Overlapping faults stack."""
+
+    def crash(self, site: int, *, for_good: bool) -> Undo: ...
+    def pause(self, site: int) -> Undo: ...
+    def slow(self, site: int, factor: float) -> Undo: ...
+    def cut(self, links: Sequence[int], cause: int) -> Undo: ...
+    def intercept(self, rule: Rule) -> Undo: ...
+    def later(self, seconds: float, action: Undo, *, idle: bool = False) -> Undo:
+        """Schedule `action`. If `idle`, it is no reason to keep a stalled run going."""
+
+
+class Moment(Config):
+    """A time, the first record of an iteration, or a time drawn uniformly between two."""
+
+    time: Duration | None = None
+    iteration: int | None = Field(None, ge=0)
+    between: tuple[Duration, Duration] | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if sum(form is not None for form in (self.time, self.iteration, self.between)) != 1:
+            raise InputError("give a time, or one of `iteration` and `between`")
+        if self.between and self.between[1] < self.between[0]:
+            raise InputError("the earlier time comes first", "between")
+        return self
+
+    def span(self) -> tuple[str, float, float]:
+        """The unit, and the earliest and latest that this can be."""
+        if self.iteration is not None:
+            return "iteration", self.iteration, self.iteration
+        return "time", *(self.between or (self.time or 0, self.time or 0))
+
+
+def _read_moment(value: Any) -> Moment:
+    return Moment.model_validate(value) if isinstance(value, dict | Moment) else _at_time(value)
+
+
+def _at_time(value: Any) -> Moment:
+    try:
+        return Moment.parse({"time": value})
+    except InputError as error:
+        raise InputError(error.message) from None
+
+
+def _write_moment(moment: Moment) -> Any:
+    if moment.time is not None:
+        return TIME.exact(moment.time)
+    return moment.model_dump(mode="json", exclude_none=True)
+
+
+When = Annotated[
+    Moment,
+    PlainValidator(_read_moment, json_schema_input_type=Duration | Moment),
+    PlainSerializer(_write_moment),
+]
+
+
+class Fault(Plugin):
+    """Something that goes wrong `at` one moment, `until` another or for good."""
+
+    family: ClassVar[str] = "faults"
+
+    at: When = Field(default_factory=lambda: Moment(time=0))
+    until: When | None = None
+
+    @model_validator(mode="after")
+    def _ends_after_it_starts(self) -> Self:
+        if self.until:
+            (unit, _, start), (end_unit, end, _) = self.at.span(), self.until.span()
+            if unit == end_unit and end <= start:
+                raise InputError("should come after `at`", "until")
+        return self
+
+    def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
+        """The sites or links that it acts on, by number."""
+        raise NotImplementedError
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        raise NotImplementedError
+
+
+class _Drawn(Fault):
+    """A fault whose targets are listed, or else drawn from the seed."""
+
+    count: Count | None = Field(None, description="Draw this many.")
+    fraction: Probability | None = Field(None, description="Draw this share, and at least one.")
+
+    def _draw(
+        self, listed: object, name: str, among: int, rng: np.random.Generator
+    ) -> list[int] | None:
+        if sum(given is not None for given in (listed, self.count, self.fraction)) != 1:
+            raise InputError(f"give one of `{name}`, `count` and `fraction`")
+        if listed is not None:
+            return None
+        count = self.count or max(bool(self.fraction), round((self.fraction or 0) * among))
+        if count > among:
+            raise InputError(f"there are only {among} {name}", "count")
+        return sorted(rng.permutation(among)[:count].tolist())
+
+
+class SiteFault(_Drawn):
+    sites: tuple[SiteName, ...] | None = None
+
+    def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
+        drawn = self._draw(self.sites, "sites", topology.sites, rng)
+        return sorted({topology.index(s) for s in self.sites or ()}) if drawn is None else drawn
+
+
+class Crash(SiteFault):
+    """Sites lose their memory and inbox. At `until` they restart, with their `storage`."""
+
+    kind: str = "crash"
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        return [controls.crash(site, for_good=self.until is None) for site in targets]
+
+
+class Pause(SiteFault):
+    """Sites run no code. Their messages wait in the inbox."""
+
+    kind: str = "pause"
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        return [controls.pause(site) for site in targets]
+
+
+class Slow(SiteFault):
+    """Stragglers: each `compute` that starts takes `factor` times as long."""
+
+    kind: str = "slow"
+    factor: float = Field(10, gt=0, le=1e6)
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        return [controls.slow(site, self.factor) for site in targets]
+
+
+class Churn(SiteFault):
+    """Sites crash and restart, each on its own, after exponentially distributed times."""
+
+    kind: str = "churn"
+    up: Duration = Field(gt=0, description="The mean time between a restart and a crash.")
+    down: Duration = Field(gt=0, description="The mean time between a crash and a restart.")
+    until: When  # or sites that start afresh each time might never finish
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        def churn(site: int, own: np.random.Generator) -> Undo:
+            def lasts(down: bool) -> float:
+                return own.exponential(self.down if down else self.up)
+
+            return _alternate(controls, lambda: controls.crash(site, for_good=False), lasts, False)
+
+        return [churn(*pair) for pair in zip(targets, rng.spawn(len(targets)), strict=True)]
+
+
+class Partition(Fault):
+    """Each group is cut off from everyone else; if `one_way`, it still hears the ungrouped."""
+
+    kind: str = "partition"
+    groups: tuple[tuple[SiteName, ...], ...] = Field(min_length=1)
+    one_way: bool = False
+
+    def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
+        side = np.zeros(topology.sites, int)
+        for number, group in enumerate(self.groups, 1):
+            for site in group:
+                if side[topology.index(site)] not in (0, number):
+                    raise InputError(f"site {site!r} is in two groups", "groups")
+                side[topology.index(site)] = number
+        source, sink = side[topology.sender], side[topology.receiver]
+        return np.flatnonzero((source != sink) & ((source > 0) | (not self.one_way))).tolist()
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        return [controls.cut(targets, PARTITION)]
+
+
+class LinkDown(_Drawn):
+    """Links carry nothing; if `one_way`, only from the first site of each pair to the second."""
+
+    kind: str = "link_down"
+    links: tuple[Pair, ...] | None = None
+    one_way: bool = False
+
+    def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
+        edges = [(a, b) for a, b in topology.graph.edges() if a != b]
+        drawn = self._draw(self.links, "links", len(edges), rng)
+        pairs = self.links or [edges[place] for place in drawn or ()]
+        if self.one_way:
+            return sorted({topology.link(*pair) for pair in pairs})
+        return sorted({link for pair in pairs for link in topology.both_ways(*pair)})
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        return [controls.cut(targets, LINK_DOWN)]
+
+
+class Flap(LinkDown):
+    """Links go `down` for a time, then `up` for a time, again and again."""
+
+    kind: str = "flap"
+    down: Duration = Field(ge=1e-6)
+    up: Duration = Field(ge=1e-6)
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        def lasts(down: bool) -> float:
+            return self.down if down else self.up
+
+        return [_alternate(controls, lambda: controls.cut(targets, LINK_DOWN), lasts, True)]
+
+
+def _alternate(
+    controls: Controls, fail: Callable[[], Undo], lasts: Callable[[bool], float], flapping: bool
+) -> Undo:
+    """Fail and recover in turn. Flapping starts down and wakes no site; churn does the opposite."""
+    recover: Undo | None = None
+    cancel: Undo
+
+    def switch() -> None:
+        nonlocal recover, cancel
+        recover = recover() if recover else fail()
+        cancel = controls.later(lasts(recover is not None), switch, idle=flapping)
+
+    def stop() -> None:
+        cancel()
+        if recover:
+            recover()
+
+    if flapping:
+        recover = fail()
+    cancel = controls.later(lasts(flapping), switch, idle=flapping)
+    return stop
+
+
+class Drop(Fault):
+    """Drop the messages that match every condition given."""
+
+    kind: str = "drop"
+    sender: SiteName | None = None
+    receiver: SiteName | None = None
+    tag: str | int | None = None
+    phase: str | None = None
+    nth: Count | None = Field(None, description="Only this one of the matches, counted from 1.")
+
+    def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
+        return topology.links_of(self.sender, self.receiver).tolist()
+
+    def effect(self) -> float | None:
+        return None
+
+    def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        links, seen = set(targets), 0
+
+        def rule(link: int, tag: Any, phase: str) -> float | None:
+            nonlocal seen
+            if link not in links or self.tag not in (None, tag) or self.phase not in (None, phase):
+                return 0
+            seen += 1
+            return self.effect() if self.nth in (None, seen) else 0
+
+        return [controls.intercept(rule)]
+
+
+class Delay(Drop):
+    """Hold back the messages that match every condition given."""
+
+    kind: str = "delay"
+    by: Duration
+
+    def effect(self) -> float | None:
+        return self.by

@@ -1,0 +1,229 @@
+"""The `topology:` block: kinds of graph, and how a kind and a seed become a `Topology`."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar, Self
+
+import networkx as nx
+import numpy as np
+from pydantic import Field, model_validator
+
+from netsim.base import limits, seeds
+from netsim.base.errors import InputError
+from netsim.base.plugins import Plugin
+from netsim.base.units import Count, Probability
+from netsim.network.names import Pair, SiteName
+from netsim.network.topology import Topology, WeightRule
+
+DRAWS = 100  # of a random graph, before giving up on a connected one
+
+
+class GraphKind(Plugin):
+    """A way to make a graph. Subclasses write `draw`."""
+
+    family: ClassVar[str] = "topologies"
+    advice: ClassVar[str | None] = None  # set by random kinds: what makes them connected
+
+    weights: WeightRule = Field("metropolis", description="How `mix` weighs neighbours.")
+    schedule: tuple[tuple[Pair, ...], ...] = Field(
+        (), description="Lists of edges that take turns, one list a round."
+    )
+
+    def draw(self, seed: int) -> nx.Graph:
+        raise NotImplementedError
+
+    def size(self) -> tuple[float, float]:
+        """Sites and directed links, roughly, where they are known before drawing."""
+        return 0, 0
+
+    def build(self, seed: int) -> Topology:
+        sites, links = self.size()
+        limits.at_most(limits.SITES, sites, "sites")
+        limits.at_most(limits.LINKS, links, "links")
+        graph = self._connected(seed)
+        try:
+            return Topology(graph, self.weights, self.schedule)
+        except InputError as error:
+            raise (error.under("schedule") if self.schedule else error) from None
+
+    def _connected(self, seed: int) -> nx.Graph:
+        for attempt in range(DRAWS if self.advice else 1):
+            graph = self.draw(seeds.key(seed, "topology", attempt))
+            find = nx.strongly_connected_components if graph.is_directed() else None
+            parts = sorted((find or nx.connected_components)(graph), key=len)
+            if len(parts) <= 1:
+                return graph
+        if self.advice:
+            raise InputError(f"{DRAWS} draws gave no connected graph; {self.advice}")
+        raise InputError(
+            f"the graph is disconnected: it has {len(parts)} parts, and site "
+            f"{min(parts[0], key=str)!r} is cut off from site {min(parts[-1], key=str)!r}"
+        )
+
+
+class _Sized(GraphKind):
+    sites: Count
+
+    def size(self) -> tuple[float, float]:
+        return self.sites, self.sites * self.mean_degree()
+
+    def mean_degree(self) -> float:
+        return 2
+
+
+class ErdosRenyi(_Sized):
+    """Each pair of sites is joined with probability `p`."""
+
+    kind: str = "erdos_renyi"
+    advice: ClassVar[str] = "raise p"
+    p: Probability = 0.5
+    directed: bool = False
+
+    def mean_degree(self) -> float:
+        return self.p * (self.sites - 1)
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.fast_gnp_random_graph(self.sites, self.p, seed, self.directed)
+
+
+class Ring(_Sized):
+    """A cycle."""
+
+    kind: str = "ring"
+    directed: bool = False
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.cycle_graph(self.sites, nx.DiGraph if self.directed else nx.Graph)
+
+
+class Path(_Sized):
+    """A line."""
+
+    kind: str = "path"
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.path_graph(self.sites)
+
+
+class Star(_Sized):
+    """Site 0 joined to every other."""
+
+    kind: str = "star"
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.star_graph(self.sites - 1)
+
+
+class Complete(_Sized):
+    """Every pair joined."""
+
+    kind: str = "complete"
+
+    def mean_degree(self) -> float:
+        return self.sites - 1
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.complete_graph(self.sites)
+
+
+class Grid(GraphKind):
+    """A rectangular lattice, numbered row by row."""
+
+    kind: str = "grid"
+    rows: Count
+    columns: Count
+
+    def size(self) -> tuple[float, float]:
+        return self.rows * self.columns, 4 * self.rows * self.columns
+
+    def draw(self, seed: int) -> nx.Graph:
+        graph = nx.grid_2d_graph(self.rows, self.columns, periodic=isinstance(self, Torus))
+        return nx.convert_node_labels_to_integers(graph, ordering="sorted")
+
+
+class Torus(Grid):
+    """A grid whose rows and columns wrap around."""
+
+    kind: str = "torus"
+
+
+class Geometric(_Sized):
+    """Random points in the unit square, joined when within `radius`."""
+
+    kind: str = "geometric"
+    advice: ClassVar[str] = "raise radius"
+    radius: float = Field(gt=0)
+
+    def mean_degree(self) -> float:
+        return self.sites * min(1, math.pi * self.radius**2)
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.random_geometric_graph(self.sites, self.radius, seed=seed)
+
+
+class _WithDegree(_Sized):
+    degree: Count = 4
+
+    def mean_degree(self) -> float:
+        return self.degree
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.degree >= self.sites:
+            raise InputError(f"should be below the number of sites, {self.sites}", "degree")
+        if isinstance(self, RandomRegular):
+            if self.degree * self.sites % 2:
+                raise InputError("sites and degree can't both be odd", "degree")
+        elif self.degree % 2:
+            raise InputError(f"should be even, not {self.degree}", "degree")
+        return self
+
+
+class SmallWorld(_WithDegree):
+    """Watts-Strogatz: a ring lattice whose edges are rewired with probability `p`."""
+
+    kind: str = "small_world"
+    advice: ClassVar[str] = "raise degree"
+    p: Probability = 0.1
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.watts_strogatz_graph(self.sites, self.degree, self.p, seed)
+
+
+class ScaleFree(_WithDegree):
+    """Barabasi-Albert preferential attachment, with about this mean degree."""
+
+    kind: str = "scale_free"
+
+    def draw(self, seed: int) -> nx.Graph:
+        return nx.barabasi_albert_graph(self.sites, self.degree // 2, seed)
+
+
+class RandomRegular(_WithDegree):
+    """A random graph in which every site has the same degree."""
+
+    kind: str = "random_regular"
+    advice: ClassVar[str] = "raise degree"
+
+    def draw(self, seed: int) -> nx.Graph:
+        graph = nx.empty_graph(self.sites)
+        drawn = nx.random_regular_graph(self.degree, self.sites, np.random.default_rng(seed))
+        graph.add_edges_from(drawn.edges)
+        return graph
+
+
+class Edges(GraphKind):
+    """A list of pairs. Sites are numbered as they first appear."""
+
+    kind: str = "edges"
+    edges: tuple[Pair, ...] = Field(min_length=1)
+    directed: bool = False
+
+    def draw(self, seed: int) -> nx.Graph:
+        graph: nx.Graph[SiteName] = nx.DiGraph() if self.directed else nx.Graph()
+        for place, (a, b) in enumerate(self.edges):
+            if a == b:
+                raise InputError(f"site {a!r} is joined to itself", "edges", place)
+            graph.add_edge(a, b)
+        return graph

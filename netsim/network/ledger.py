@@ -1,0 +1,142 @@
+"""The count of every message, by phase and link."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from netsim.network.topology import SiteId, Topology
+
+CAUSES = ("loss", "queue", "partition", "link_down", "crash", "rule")
+# The rows of an account; one for each cause of a drop follows them.
+SENT, PAYLOAD, DELIVERED, DUPLICATED, LATE, IN_FLIGHT, TRANSMISSIONS, DROPPED = range(8)
+LOSS, QUEUE, PARTITION, LINK_DOWN, CRASH, RULE = range(DROPPED, DROPPED + len(CAUSES))
+ROWS = DROPPED + len(CAUSES)
+
+
+class Account:
+    """One phase's running counters: a row for each thing counted, a column for each link.
+
+    A broadcast's one transmission is counted on its first link.
+    """
+
+    def __init__(self, phase: str, links: int) -> None:
+        self.phase = phase
+        self.table = np.zeros((ROWS, links), np.int64)
+        # A memoryview changes one element in a third of the time that numpy takes.
+        self.rows = [row.data for row in self.table]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Messages: sent + duplicated = delivered + dropped + in_flight."""
+
+    sent: int
+    delivered: int
+    dropped: int
+    duplicated: int
+    in_flight: int
+    late: int  # delivered after their round had closed
+    transmissions: int  # a broadcast counts once, as on a radio
+
+    @property
+    def balanced(self) -> bool:
+        return self.sent + self.duplicated == self.delivered + self.dropped + self.in_flight
+
+
+@dataclass(frozen=True)
+class Bytes:
+    """Bytes sent, without and with headers."""
+
+    payload: int
+    wire: int
+
+
+class Ledger:
+    """The traffic up to one moment. `where` narrows it to a phase, a site or a link."""
+
+    def __init__(
+        self, topology: Topology, header: np.ndarray, tables: dict[str, np.ndarray]
+    ) -> None:
+        self._topology = topology
+        self._header = header
+        self._tables = tables
+        self._total = sum(tables.values(), np.zeros((ROWS, topology.links), np.int64))
+
+    @property
+    def phases(self) -> list[str]:
+        return sorted(phase for phase, table in self._tables.items() if table.any())
+
+    @property
+    def messages(self) -> Counts:
+        totals = self._total.sum(axis=1).tolist()
+        return Counts(
+            sent=totals[SENT],
+            delivered=totals[DELIVERED],
+            dropped=sum(totals[DROPPED:]),
+            duplicated=totals[DUPLICATED],
+            in_flight=totals[IN_FLIGHT],
+            late=totals[LATE],
+            transmissions=totals[TRANSMISSIONS],
+        )
+
+    @property
+    def bytes(self) -> Bytes:
+        payload = int(self._total[PAYLOAD].sum())
+        return Bytes(payload, payload + int(self._total[SENT] @ self._header))
+
+    @property
+    def drops(self) -> dict[str, int]:
+        """Dropped messages by cause, for the causes that occurred."""
+        totals = self._total[DROPPED:].sum(axis=1).tolist()
+        return {cause: count for cause, count in zip(CAUSES, totals, strict=True) if count}
+
+    @property
+    def balanced(self) -> bool:
+        """Whether every message is accounted for, on every link and in every phase."""
+        return all(
+            np.array_equal(t[SENT] + t[DUPLICATED], t[DELIVERED] + t[IN_FLIGHT] + sum(t[DROPPED:]))
+            for t in self._tables.values()
+        )
+
+    def where(
+        self,
+        *,
+        phase: str | None = None,
+        sender: SiteId | None = None,
+        receiver: SiteId | None = None,
+    ) -> Ledger:
+        topology = self._topology
+        kept = np.zeros(topology.links, bool)
+        kept[topology.links_of(sender, receiver)] = True
+        tables = {name: t * kept for name, t in self._tables.items() if phase in (None, name)}
+        return Ledger(topology, self._header, tables)
+
+    def by_link(self) -> dict[str, np.ndarray]:
+        """Columns with a row for each directed link; sites are given by their index."""
+        total = self._total
+        return {
+            "sender": self._topology.sender,
+            "receiver": self._topology.receiver,
+            "sent": total[SENT],
+            "delivered": total[DELIVERED],
+            "dropped": total[DROPPED:].sum(axis=0),
+            "duplicated": total[DUPLICATED],
+            "in_flight": total[IN_FLIGHT],
+            "late": total[LATE],
+            "payload_bytes": total[PAYLOAD],
+            "wire_bytes": total[PAYLOAD] + total[SENT] * self._header,
+        }
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Ledger)
+            and self.phases == other.phases
+            and all(np.array_equal(self._tables[p], other._tables[p]) for p in self.phases)
+        )
+
+    def __repr__(self) -> str:
+        return f"Ledger({self.messages}, {self.bytes}, drops={self.drops})"

@@ -1,0 +1,175 @@
+"""The `links:` block: what a link does to a message."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializeAsAny,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    model_serializer,
+    model_validator,
+)
+
+from netsim.base import seeds
+from netsim.base.config import Config
+from netsim.base.errors import InputError, suggest
+from netsim.base.plugins import Plugin
+from netsim.base.units import TIME, Count, Duration, Probability, Rate
+from netsim.network.delays import Distribution
+from netsim.network.names import Pair, SiteName
+from netsim.network.topology import SiteId
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "lan": {"latency": "250us", "jitter": "50us", "bandwidth": "1Gbps"},
+    "wan": {"latency": "40ms", "jitter": "5ms", "bandwidth": "100Mbps", "loss": 0.001},
+    "wifi": {
+        "latency": {"kind": "lognormal", "median": "3ms", "sigma": 0.6},
+        "bandwidth": "50Mbps",
+        "loss": {"kind": "bursty", "rate": 0.02, "burst": 3},
+    },
+    "satellite": {"latency": "300ms", "jitter": "20ms", "bandwidth": "10Mbps", "loss": 0.01},
+    "lora": {"latency": "50ms", "bandwidth": "5.47kbps", "loss": 0.1, "header_bytes": 13},
+}
+
+
+class Bursty(Config):
+    """Gilbert-Elliott loss: a link is bad for runs of messages, and good between them."""
+
+    kind: str = Field("bursty", pattern="^bursty$")
+    rate: Probability = Field(description="The share of messages sent in the bad state.")
+    burst: float = Field(ge=1, le=10_000, description="The mean length of a bad run.")
+    bad_loss: Probability = Field(1.0, description="Loss in the bad state.")
+    good_loss: Probability = Field(0.0, description="Loss in the good state.")
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.rate > (most := self.burst / (1 + self.burst)):
+            raise InputError(f"bursts of {self.burst:g} allow a rate of at most {most:.3g}", "rate")
+        return self
+
+
+@dataclass
+class Packet:
+    """A message as a `LinkModel` sees it."""
+
+    sender: SiteId
+    receiver: SiteId
+    number: int  # on this link, from 0
+    size: int  # bytes, with the header
+    now: float  # seconds
+    state: dict[str, Any]  # the model's own notes on this link
+    _key: int
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """A generator that depends only on the seed, the link and `number`."""
+        return seeds.stream(self._key, self.number)
+
+
+class LinkModel(Plugin):
+    """Your own link. It replaces `latency`, `jitter` and `loss`; other settings still apply."""
+
+    family: ClassVar[str] = "links"
+
+    def transit(self, packet: Packet) -> float | None:
+        """The packet's delay in seconds, or None to drop it."""
+        raise NotImplementedError
+
+
+def _number_or(block: type[Config], number: Any, write: Any) -> Any:
+    """A field that is a number or a block, with the errors of whichever the user meant."""
+    adapter: TypeAdapter[float] = TypeAdapter(number, config={"defer_build": True})
+
+    def read(value: Any) -> Any:
+        if isinstance(value, dict | block):
+            return block.model_validate(value)
+        return adapter.validate_python(value)
+
+    return (
+        PlainValidator(read, json_schema_input_type=number | block),
+        PlainSerializer(lambda v: v.model_dump(mode="json") if isinstance(v, block) else write(v)),
+    )
+
+
+Latency = Annotated[float | Distribution, *_number_or(Distribution, Duration, TIME.exact)]
+Loss = Annotated[float | Bursty, *_number_or(Bursty, Probability, float)]
+
+
+class LinkSettings(Config):
+    preset: str | None = Field(None, description=f"Defaults from one of: {', '.join(PRESETS)}.")
+    latency: Latency = Field(0.01, description="One way: a time or a distribution.")
+    jitter: Duration = Field(0.0, description="The half-width of a uniform term in the delay.")
+    loss: Loss = Field(0.0, description="A probability, or a `bursty` block.")
+    bandwidth: Rate | None = Field(None, description="In each direction; messages queue.")
+    queue: Count | None = Field(None, description="Messages held, with the one being sent.")
+    duplicate: Probability = 0.0
+    reorder: Probability = Field(0.0, description="The chance of being held for `reorder_delay`.")
+    reorder_delay: Duration | None = Field(None, description="By default twice the latency.")
+    ordered: bool = Field(False, description="Never let a message overtake another.")
+    header_bytes: int = Field(28, ge=0)
+    model: SerializeAsAny[LinkModel] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, block: Any) -> Any:
+        if not isinstance(block, dict) or not isinstance(preset := block.get("preset"), str):
+            return block
+        if preset not in PRESETS:
+            raise InputError(f"unknown preset {preset!r}; {suggest(preset, PRESETS)}", "preset")
+        return {"jitter": 0, "loss": 0, **PRESETS[preset], **block}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.ordered and self.reorder:
+            raise InputError("a link can't both reorder messages and keep their order", "ordered")
+        return self
+
+
+class Override(LinkSettings):
+    """Settings for some links: `between` two sites, or from a `sender`, to a `receiver`."""
+
+    between: Pair | None = None
+    sender: SiteName | None = None
+    receiver: SiteName | None = None
+
+    @model_validator(mode="after")
+    def _names_links(self) -> Self:
+        if (self.between is None) == (self.sender is None and self.receiver is None):
+            raise InputError("give either `between`, or `sender` and/or `receiver`")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_what_was_given(self, write: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in write(self).items() if name in self.model_fields_set}
+
+
+class Links(LinkSettings):
+    """Every link's settings, the exceptions, and how a round learns of a missing message."""
+
+    overrides: tuple[Override, ...] = Field((), description="Later ones win.")
+    uplink: Rate | None = Field(None, description="A rate that all of a site's links share.")
+    detection_delay: Duration | None = Field(
+        None, description="Until a stopped neighbour is known; by default twice the link's delay."
+    )
+    deadline: Duration | None = Field(
+        None, description="Close rounds by this timeout, in place of the idealised detector."
+    )
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if isinstance(self.latency, float) and self.jitter > self.latency:
+            raise InputError(f"should be at most the latency, {TIME.exact(self.latency)}", "jitter")
+        rates = [self.bandwidth, self.uplink, *(some.bandwidth for some in self.overrides)]
+        if self.queue and not any(rates):
+            raise InputError("nothing queues on a link without `bandwidth` or `uplink`", "queue")
+        if self.deadline is not None and self.detection_delay is not None:
+            raise InputError("`deadline` replaces the detector; give one of them", "deadline")
+        return self

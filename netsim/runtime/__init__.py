@@ -1,0 +1,1 @@
+"""The network in motion: the virtual-time loop, sites, and the two engines."""

@@ -1,0 +1,53 @@
+"""What one site knows about neighbours whose messages will not come."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from netsim.runtime.envelope import GONE, NEVER, Envelope, Key, Step
+
+SUSPECT_AFTER = 3  # deadlines missed with nothing heard in between
+
+
+class Detector:
+    def __init__(self) -> None:
+        self.down: dict[int, Key] = {}  # stopped or rejoining, with the last round each sent
+        self.misses: Counter[int] = Counter()
+        self._dead: dict[int, int] = {}  # each one's latest incarnation known to have ended
+        self._lost: dict[int, Key] = {}  # rounds through these went with this site's own crash
+
+    def learn(self, envelope: Envelope, step: Step) -> None:
+        """Take in a notice or a round's message, while this site is at `step`."""
+        peer, life = envelope.sender, envelope.incarnation
+        self.misses.pop(peer, None)
+        dead = self._dead.get(peer, -1)
+        if life <= dead:
+            return
+        if envelope.payload is GONE:
+            self._dead[peer], self.down[peer] = life, envelope.previous
+            return
+        if life > dead + 1:  # it restarted before it was missed
+            self._dead[peer], self.down[peer] = life - 1, NEVER
+        if envelope.key and envelope.key[0] >= step:
+            self.down.pop(peer, None)
+
+    def lives_ended(self, peer: int) -> int:
+        return self._dead.get(peer, -1) + 1
+
+    def lose(self, peer: int, key: Key) -> None:
+        self._lost[peer] = max(key, self._lost.get(peer, NEVER))
+
+    def miss(self, peers: Iterable[int]) -> None:
+        self.misses.update(peers)
+
+    def excuses(self, peer: int, key: Key) -> bool:
+        """Whether round `key` should close without this neighbour."""
+        return (
+            self.down.get(peer, key) < key
+            or key <= self._lost.get(peer, NEVER)
+            or self.misses[peer] >= SUSPECT_AFTER
+        )
+
+    def excused(self, key: Key) -> set[int]:
+        return {peer for peer in (*self.down, *self._lost, *self.misses) if self.excuses(peer, key)}

@@ -1,0 +1,213 @@
+"""The fused engine's inner loops, compiled.
+
+A message's fate is stored as one integer: twice its arrival time, plus one if it is lost.
+Loops over links touch few arrays each, and by slices, because that is what LLVM vectorizes.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from netsim.network.fate import basic_fate, fate
+from netsim.network.ledger import CRASH, DELIVERED, LOSS, PAYLOAD, SENT, TRANSMISSIONS
+
+ABSENT, CRASHED = 1, 2  # a site that takes no part: it has returned, or it has crashed
+
+
+class Net(NamedTuple):
+    """See `Topology`, `LinkTable` and `Wires`. Arrays named `in_` are ordered by receiver."""
+
+    starts: np.ndarray
+    receiver: np.ndarray
+    in_link: np.ndarray
+    in_sender: np.ndarray
+    in_weight: np.ndarray
+    own_weight: np.ndarray
+    key: np.ndarray
+    low: np.ndarray
+    span: np.ndarray
+    loss: np.ndarray
+    profile: np.ndarray
+    laws: np.ndarray
+    samples: np.ndarray
+    has_laws: bool
+    number: np.ndarray
+    free_at: np.ndarray
+
+
+class Tables(NamedTuple):
+    """One `mix`. Row r of `times` and `values` is each site as it starts round r."""
+
+    times: np.ndarray  # (rounds + 1, sites)
+    values: np.ndarray  # (rounds + 1, sites, floats)
+    fates: np.ndarray  # (rounds, links)
+    closed: np.ndarray  # rounds that each site is known to close; -1 until it is known to enter
+    first_number: np.ndarray  # each link as its sender entered, to roll back to
+    first_free_at: np.ndarray
+    serial: np.ndarray  # the time to put one message on each link
+    cut: np.ndarray
+    absent: np.ndarray
+
+
+@njit(cache=True)
+def all_rounds(net: Net, t: Tables, dense: np.ndarray) -> None:
+    """Every round, when every site has entered. `dense` is W, or empty where it would not pay."""
+    rounds, links = t.fates.shape
+    sites = len(t.closed)
+    t.first_number[:] = net.number
+    t.first_free_at[:] = net.free_at
+    lossy = net.has_laws or net.loss.any() or t.cut.any()
+    weights = dense.copy()
+    # In a dense product, one site's NaN would reach sites that its messages have not.
+    use_dense = len(dense) and np.isfinite(t.values[0]).all()
+    for r in range(rounds):
+        fates, times, following = t.fates[r], t.times[r], t.times[r + 1]
+        _draw(net, t, r, 0, links)
+        _depart(net.starts, 0, sites, times, t.serial, net.free_at, fates)
+        for i in range(sites):
+            latest = 0
+            for link in net.in_link[net.starts[i] : net.starts[i + 1]]:
+                latest = max(latest, fates[link])
+            following[i] = max(times[i], latest >> 1)
+        if not use_dense:
+            _average(net, t, r, 0, sites)
+            continue
+        if lossy:
+            _weigh(net, fates, weights)
+        np.dot(weights, t.values[r], t.values[r + 1])
+    net.number[:] += rounds
+    t.closed[:] = rounds
+
+
+@njit(cache=True)
+def determined_rounds(net: Net, t: Tables, due: np.ndarray, entrants: np.ndarray) -> np.ndarray:
+    """Every round that these entrants determine; returns the sites whose exit became known.
+
+    `due[r, i]` counts the sends, its own among them, that site i still needs to close round r.
+    """
+    rounds = len(t.fates)
+    ready = [0][:0]
+    leaving = [0][:0]
+    for i in entrants:
+        first, end = net.starts[i], net.starts[i + 1]
+        t.first_number[first:end] = net.number[first:end]
+        t.first_free_at[first:end] = net.free_at[first:end]
+        t.closed[i] = 0
+    senders = list(entrants)
+    while senders:
+        i = senders.pop()
+        r = t.closed[i]
+        first, end = net.starts[i], net.starts[i + 1]
+        _draw(net, t, r, first, end)
+        _depart(net.starts, i, i + 1, t.times[r], t.serial, net.free_at, t.fates[r])
+        net.number[first:end] += 1
+        for link in range(first - 1, end):
+            j = i if link < first else net.receiver[link]
+            due[r, j] -= 1
+            if not due[r, j] and not t.absent[j]:
+                ready.append(j)
+        while ready:
+            j = ready.pop()
+            time = t.times[r, j]
+            for place in range(net.starts[j], net.starts[j + 1]):
+                if not t.absent[net.in_sender[place]]:
+                    time = max(time, t.fates[r, net.in_link[place]] >> 1)
+            t.times[r + 1, j] = time
+            _average(net, t, r, j, j + 1)
+            t.closed[j] = r + 1
+            (senders if r + 1 < rounds else leaving).append(j)
+    return np.array(leaving)
+
+
+@njit(cache=True)
+def _draw(net: Net, t: Tables, r: int, first: int, end: int) -> None:
+    """Delay and loss of round r on links `first:end`."""
+    out, key, number = t.fates[r, first:end], net.key[first:end], t.first_number[first:end]
+    low, span, loss = net.low[first:end], net.span[first:end], net.loss[first:end]
+    if net.has_laws:
+        for n in range(len(out)):
+            law = net.laws[net.profile[first + n]]
+            out[n] = fate(key[n], number[n] + r, low[n], span[n], loss[n], law, net.samples)
+    else:
+        for n in range(len(out)):
+            out[n] = basic_fate(key[n], number[n] + r, low[n], span[n], loss[n])
+    cut = t.cut[first:end]
+    for n in range(len(out)):
+        out[n] |= cut[n] != 0
+
+
+@njit(cache=True)
+def _depart(
+    starts: np.ndarray,
+    first: int,
+    end: int,
+    times: np.ndarray,
+    serial: np.ndarray,
+    free_at: np.ndarray,
+    fates: np.ndarray,
+) -> None:
+    """Turn delays into arrivals, for sites `first:end`, by queueing on their links."""
+    for i in range(first, end):
+        time = times[i]
+        for link in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            departure = max(time, free_at[link]) + serial[link]
+            free_at[link] = departure
+            fates[link] += 2 * departure
+
+
+@njit(cache=True, fastmath={"contract"})
+def _average(net: Net, t: Tables, r: int, first: int, end: int) -> None:
+    before, after, fates = t.values[r], t.values[r + 1], t.fates[r]
+    floats = before.shape[1]
+    for i in range(first, end):
+        own = net.own_weight[i]
+        after[i] = 0
+        for place in range(net.starts[i], net.starts[i + 1]):
+            j, weight = net.in_sender[place], net.in_weight[place]
+            if t.absent[j] or fates[net.in_link[place]] & 1:
+                own += weight
+            else:
+                for n in range(floats):
+                    after[i, n] += weight * before[j, n]
+        for n in range(floats):
+            after[i, n] += own * before[i, n]
+
+
+@njit(cache=True)
+def _weigh(net: Net, fates: np.ndarray, weights: np.ndarray) -> None:
+    """This round's W, in which the weight of each lost message stays with its receiver."""
+    starts, in_link, in_sender, in_weight = net.starts, net.in_link, net.in_sender, net.in_weight
+    for i in range(len(weights)):
+        own = net.own_weight[i]
+        for place in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            lost = in_weight[place] * (fates[in_link[place]] & 1)
+            weights[i, in_sender[place]] = in_weight[place] - lost
+            own += lost
+        weights[i, i] = own
+
+
+@njit(cache=True)
+def tally(
+    net: Net, t: Tables, sent: np.ndarray, horizon: int, size: int, account: np.ndarray
+) -> None:
+    """Count each site's first `sent` rounds, and of those what has arrived by `horizon`."""
+    count = np.repeat(sent, np.diff(net.starts))
+    lost, arrived = np.zeros_like(count), np.zeros_like(count)
+    for r in range(len(t.fates)):
+        fates = t.fates[r]
+        for link in range(len(count)):
+            real, dropped = r < count[link], fates[link] & 1
+            lost[link] += real & dropped
+            arrived[link] += real & (1 - dropped) & (fates[link] >> 1 <= horizon)
+    for link in range(len(count)):
+        account[SENT, link] += count[link]
+        account[PAYLOAD, link] += count[link] * size
+        account[t.cut[link] or LOSS, link] += lost[link]
+        deaf = t.absent[net.receiver[link]] == CRASHED
+        account[CRASH if deaf else DELIVERED, link] += arrived[link]
+    for i in range(len(sent)):
+        if net.starts[i] < net.starts[i + 1]:
+            account[TRANSMISSIONS, net.starts[i]] += sent[i]

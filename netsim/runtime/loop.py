@@ -1,0 +1,285 @@
+"""An asyncio event loop on a virtual clock of integer nanoseconds, with no unordered ties."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import heapq
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+from netsim.base.units import SECOND
+
+# What happens first at one instant. After each event, every task that it woke runs until it waits.
+FAULT, DELIVERY, FORESIGHT, EXIT, TIMER = range(5)
+FOREVER = 2**62
+
+
+class Process:
+    """One life of one site: the tasks that end together when it crashes or returns."""
+
+    def __init__(self, site: int) -> None:
+        self.site = site
+        self.tasks: dict[asyncio.Task, None] = {}
+        self.dead = False
+        self.context = contextvars.copy_context()
+        self.context.run(PROCESS.set, self)
+
+    def kill(self) -> None:
+        self.dead = True
+        for task in list(self.tasks):
+            task.cancel()  # a task that is just returning ends as cancelled, which nobody sees
+
+
+PROCESS: contextvars.ContextVar[Process | None] = contextvars.ContextVar("process", default=None)
+
+
+class Handle(list):
+    """[context, callback, args]. Every wake-up makes one, and a list is the quickest to make."""
+
+    __slots__ = ()
+
+    def cancel(self) -> None:
+        self[1:] = _nothing, ()
+
+    def cancelled(self) -> bool:
+        return self[1] is _nothing
+
+
+def _nothing() -> None:
+    pass
+
+
+class Timer(Handle):
+    __slots__ = ("idle", "loop", "time")
+    idle: bool
+    loop: VirtualLoop | None  # until it leaves the agenda
+    time: int
+
+    def when(self) -> float:
+        return self.time / SECOND
+
+    def cancel(self) -> None:
+        if not self.cancelled():
+            super().cancel()
+            if self.loop:
+                self.loop.discard(self)
+
+
+class _Task(asyncio.Task):
+    process: Process
+
+
+class _Interrupt(BaseException):
+    pass
+
+
+# Untyped, since its stubs demand sockets and subprocesses, which virtual time does not have.
+_EventLoop: Any = asyncio.AbstractEventLoop
+
+
+class VirtualLoop(_EventLoop):  # type: ignore[misc]
+    """Runs an agenda of (time, rank, site, serial, action, argument), earliest first."""
+
+    def __init__(self, on_error: Callable[[Process | None, BaseException], None]) -> None:
+        self.now = 0
+        self.halted = False
+        self.interrupted = False
+        self.epoch = 0  # counts the moments at which nothing due was left undelivered
+        self._delivered_through = -1
+        self._agenda: list[tuple] = []
+        self._ready: deque[Handle] = deque()
+        self._held: dict[int, list[Handle]] = {}  # by paused site
+        self._serial = itertools.count()
+        self._idle = 0
+        self._cancelled = 0
+        self._on_error = on_error
+
+    # The emulator's side.
+
+    @property
+    def horizon(self) -> int:
+        """The time through which all is delivered. A fault comes before its instant's mail."""
+        return self.now if self._delivered_through == self.now else self.now - 1
+
+    def schedule(self, time: int, rank: int, action: Any, argument: Any, site: int = 0) -> None:
+        """Call `action(argument)`; for an EXIT, `action` is a future and `argument` its result."""
+        heapq.heappush(self._agenda, (time, rank, site, next(self._serial), action, argument))
+
+    def schedule_exits(
+        self, times: Iterable[int], sites: Iterable[int], futures: Iterable, results: Iterable
+    ) -> None:
+        agenda, push = self._agenda, heapq.heappush
+        ranks = itertools.repeat(EXIT)
+        for event in zip(times, ranks, sites, self._serial, futures, results, strict=False):
+            push(agenda, event)
+
+    def withdraw(self, unwanted: Callable[[int, Any], bool]) -> None:
+        """Take off the agenda each event for which `unwanted(rank, action)` holds."""
+        self._agenda[:] = [event for event in self._agenda if not unwanted(event[1], event[4])]
+        heapq.heapify(self._agenda)
+
+    def timer(
+        self,
+        time: int,
+        callback: Callable[..., object],
+        args: tuple = (),
+        context: contextvars.Context | None = None,
+        *,
+        rank: int = TIMER,
+        idle: bool = False,
+    ) -> Timer:
+        """An `idle` timer is one that can't end a stall."""
+        context = contextvars.copy_context() if context is None else context
+        timer = Timer((context, callback, args))
+        timer.time, timer.idle, timer.loop = time, idle, None
+        if time < FOREVER:
+            timer.loop = self
+            self._idle += idle
+            process = context.get(PROCESS)
+            site = process.site if process and rank == TIMER else 0
+            self.schedule(max(time, self.now), rank, timer, process, site)
+        return timer
+
+    def discard(self, timer: Timer) -> None:
+        """Account for a cancelled timer, so that timeouts that never fire don't pile up."""
+        self._idle -= timer.idle
+        self._cancelled += 1
+        if self._cancelled > max(256, len(self._agenda) // 2):
+            self.withdraw(lambda _, action: isinstance(action, Timer) and action.cancelled())
+            self._cancelled = 0
+
+    def hold(self, site: int) -> None:
+        self._held.setdefault(site, [])
+
+    def release(self, site: int) -> None:
+        self._ready.extend(self._held.pop(site, ()))
+
+    def interrupt(self) -> None:
+        """Stop after the running callback. Safe in a signal handler, and from another thread."""
+        self.interrupted = True
+        self._ready.append(Handle((contextvars.Context(), _raise_interrupt, ())))
+
+    @property
+    def stalled(self) -> bool:
+        return not self._ready and len(self._agenda) <= self._idle + self._cancelled
+
+    def run(self, until: int = FOREVER, *, past_stalls: bool = False) -> None:
+        """Go on until halted, interrupted, stalled, or every event through `until` is done."""
+        asyncio._set_running_loop(self)
+        try:
+            self._run(until, past_stalls)
+        except _Interrupt:
+            self.halted = True
+        finally:
+            asyncio._set_running_loop(None)
+
+    def _run(self, until: int, past_stalls: bool) -> None:
+        agenda, ready, pop = self._agenda, self._ready, heapq.heappop
+        while True:
+            while ready:
+                context, callback, args = ready.popleft()
+                try:
+                    context.run(callback, *args)
+                except (Exception, SystemExit) as error:
+                    self._on_error(context.get(PROCESS), error)
+            if self.halted or (len(agenda) <= self._idle + self._cancelled and not past_stalls):
+                return
+            if not agenda or agenda[0][0] > until:
+                self.now = self._delivered_through = max(until, self.now)
+                self.epoch += 1
+                return
+            time, rank, _, _, action, argument = pop(agenda)
+            if rank == EXIT:
+                self.now = time
+                if not action.done():
+                    action.set_result(argument)
+            elif rank == DELIVERY:
+                self.now = self._delivered_through = time
+                action(argument)
+            elif rank == FORESIGHT:  # the fused engine looking ahead, which must not move the clock
+                action(argument)
+            elif not self._fire(action, argument, time) or rank == FAULT:
+                continue
+            self._delivered_through = self.now
+            self.epoch += 1
+
+    def _fire(self, timer: Timer, process: Process | None, time: int) -> bool:
+        timer.loop = None
+        if timer.cancelled():
+            self._cancelled -= 1
+            return False
+        self._idle -= timer.idle
+        if process and process.dead:
+            return False
+        self.now = time
+        self._queue_for(process).append(timer)
+        return True
+
+    def _queue_for(self, process: Process | None) -> deque[Handle] | list[Handle]:
+        if process and not process.dead:
+            return self._held.get(process.site, self._ready)
+        return self._ready
+
+    # asyncio's side.
+
+    def time(self) -> float:
+        return self.now / SECOND
+
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:
+        if context is None:
+            context = contextvars.copy_context()
+        handle = Handle((context, callback, args))
+        (self._queue_for(context.get(PROCESS)) if self._held else self._ready).append(handle)
+        return handle
+
+    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        return self.timer(self.now + _ticks(delay), callback, args, context)
+
+    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
+        return self.call_later(when - self.time(), callback, *args, context=context)
+
+    def create_future(self) -> asyncio.Future:
+        return asyncio.Future(loop=self)
+
+    def create_task(self, coro: Any, **options: Any) -> asyncio.Task:
+        options.pop("eager_start", None)
+        task = _Task(coro, loop=self, **options)
+        if process := (options.get("context") or contextvars.copy_context()).get(PROCESS):
+            task.process = process
+            process.tasks[task] = None
+            task.add_done_callback(process.tasks.pop)
+            if process.dead:
+                task.cancel()
+        return task
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        """asyncio calls this for a task that raised with nobody awaiting it."""
+        process = getattr(context.get("future"), "process", None)
+        if process and "exception" in context:
+            self._on_error(process, context["exception"])
+
+    def get_debug(self) -> bool:
+        return False
+
+    def is_running(self) -> bool:
+        return asyncio._get_running_loop() is self
+
+    def is_closed(self) -> bool:
+        return False
+
+    def run_in_executor(self, *args: Any) -> NoReturn:
+        raise RuntimeError(
+            "threads don't follow virtual time; call the function, then site.compute"
+        )
+
+
+def _ticks(seconds: float) -> int:
+    return FOREVER if seconds == math.inf else round(seconds * SECOND)
+
+
+def _raise_interrupt() -> NoReturn:
+    raise _Interrupt

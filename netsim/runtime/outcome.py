@@ -1,0 +1,67 @@
+"""What an emulation leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from netsim.network.ledger import Bytes, Counts, Ledger
+from netsim.runtime.injector import FaultSpan
+from netsim.runtime.trace import Trace
+
+Status = Literal[
+    "running", "completed", "budget", "all_crashed", "stalled", "failed", "interrupted"
+]
+
+
+class Record(NamedTuple):
+    """One call of `site.record`, with what that site had sent by then."""
+
+    step: int
+    values: dict[str, Any]
+    time_s: float
+    messages: int
+    payload_bytes: int
+    wire_bytes: int
+
+
+class SiteTimes(NamedTuple):
+    """Seconds. Waiting is all the rest of a site's life, sleep included."""
+
+    computing: float
+    waiting: float
+    down: float
+
+
+@dataclass(frozen=True)
+class EngineUse:
+    fused_share: float  # of all messages sent
+    fallbacks: dict[str, int]  # calls of `mix` and `exchange` that went by messages, by reason
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The result of `netsim.simulate`. Its mappings are by site id."""
+
+    status: Status
+    virtual_time_s: float
+    ledger: Ledger
+    engine: EngineUse
+    warnings: list[str]
+    values: dict[Hashable, Any] = field(repr=False)  # of the sites that returned
+    records: dict[Hashable, list[Record]] = field(repr=False)
+    alive: dict[Hashable, bool] = field(repr=False)
+    times: dict[Hashable, SiteTimes] = field(repr=False)
+    faults: list[FaultSpan] = field(repr=False)
+    prior_knowledge: list[str] = field(repr=False)
+    trace: Trace | None = field(repr=False)
+    cause: str | None = None  # of a stall or a failure
+
+    @property
+    def messages(self) -> Counts:
+        return self.ledger.messages
+
+    @property
+    def bytes(self) -> Bytes:
+        return self.ledger.bytes

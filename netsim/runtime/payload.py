@@ -1,0 +1,65 @@
+"""What a payload weighs, and copies of it that share nothing with the original."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Protocol
+
+import numpy as np
+
+_IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None)})
+
+
+class Packed:
+    """An encoded value. It counts as `nbytes`, and its receiver gets what `unpack` makes of it."""
+
+    nbytes: int
+
+    def unpack(self) -> Any:
+        raise NotImplementedError
+
+
+class Encoder(Protocol):
+    """One site's compressor. Values of one `stream` follow each other, for error feedback."""
+
+    damping: float  # the share of a usual step that averaging can take on its output
+
+    def encode(self, payload: Any, stream: object) -> Any: ...
+
+
+def size_of(payload: Any) -> int:
+    if isinstance(payload, np.ndarray | Packed):
+        if isinstance(payload, Packed) or not payload.dtype.hasobject:
+            return payload.nbytes
+    elif payload is None:
+        return 0
+    elif isinstance(payload, str):
+        return len(payload.encode())
+    elif isinstance(payload, complex):
+        return 16
+    elif isinstance(payload, int | float | np.number | np.bool_):
+        return 8
+    elif isinstance(payload, bytes | bytearray):
+        return len(payload)
+    elif isinstance(payload, dict):
+        return sum(size_of(key) + size_of(value) for key, value in payload.items())
+    elif isinstance(payload, list | tuple | set | frozenset):
+        return sum(map(size_of, payload))
+    raise TypeError(f"can't tell the size of a {type(payload).__name__}; pass size=, in bytes")
+
+
+def copied(payload: Any, unpack: bool = False) -> Any:
+    kind = type(payload)
+    if kind is np.ndarray and not payload.dtype.hasobject:
+        return payload.copy()
+    if kind in _IMMUTABLE:
+        return payload
+    if kind is tuple or kind is list:
+        return kind([copied(item, unpack) for item in payload])
+    if kind is dict:
+        return {key: copied(value, unpack) for key, value in payload.items()}
+    if isinstance(payload, tuple) and hasattr(kind, "_make"):
+        return kind._make(copied(item, unpack) for item in payload)
+    if isinstance(payload, Packed):
+        return payload.unpack() if unpack else payload
+    return copy.deepcopy(payload)

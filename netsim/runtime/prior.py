@@ -1,0 +1,49 @@
+"""Facts about the whole network that a site may assume. The result lists those that were used."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from netsim.base.units import SECOND
+from netsim.network.link_table import LinkTable
+from netsim.network.topology import SiteId, Topology
+
+
+class Prior:
+    def __init__(self, topology: Topology, table: LinkTable) -> None:
+        self._topology = topology
+        self._table = table
+        self.used: set[str] = set()
+        self._lines: dict[tuple[SiteId, SiteId], tuple[float, float]] = {}
+
+    @property
+    def diameter(self) -> int:
+        """At least the most hops between two sites, without faults."""
+        self.used.add("diameter")
+        return self._topology.diameter
+
+    @property
+    def spectrum(self) -> tuple[float, float]:
+        """Bounds on the eigenvalues of the weight matrix, the 1 of the mean aside."""
+        self.used.add("spectral bounds")
+        return self._topology.mixing.lowest, self._topology.mixing.highest
+
+    def delay(self, sender: SiteId, receiver: SiteId, size: int = 0) -> float:
+        """The nominal time, in seconds, that `size` bytes take over an idle link."""
+        if (sender, receiver) not in self._lines:  # protocols ask for every message
+            link = self._topology.link(sender, receiver)
+            empty = float(self._delays(0, link))
+            self._lines[sender, receiver] = empty, float(self._delays(1, link)) - empty
+        empty, per_byte = self._lines[sender, receiver]
+        return empty + size * per_byte
+
+    def longest_delay(self, size: int = 0) -> float:
+        """The most that `delay` is on any link."""
+        return float(self._delays(size).max(initial=0))
+
+    def _delays(self, size: int, links: int | slice = slice(None)) -> Any:
+        self.used.add("nominal link delays")
+        table = self._table
+        per_byte = table.per_byte[links] + 8 * SECOND / (table.links.uplink or math.inf)
+        return (table.nominal[links] + (size + table.header[links]) * per_byte) / SECOND

@@ -1,0 +1,36 @@
+"""The conditions of a run, apart from its graph and what its sites do."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field, SerializeAsAny
+
+from netsim.base.config import Config
+from netsim.base.units import Duration, Size, Speed
+from netsim.network.faults import Fault
+from netsim.network.links import Links
+from netsim.network.names import SiteName
+
+
+class Compute(Config):
+    """How long `site.compute(flops=...)` takes."""
+
+    speed: Speed = 1e9
+    sites: dict[SiteName, Speed] = Field({}, description="Speeds of single sites.")
+
+
+class Stop(Config):
+    """Budgets. The run ends at the first that is spent, with the last values recorded."""
+
+    virtual_time: Duration | None = None
+    bytes: Size | None = Field(None, description="On the wire, headers included.")
+
+
+class Conditions(Config):
+    seed: int = Field(0, ge=0)
+    links: Links = Field(default_factory=Links)
+    faults: tuple[SerializeAsAny[Fault], ...] = ()
+    compute: Compute = Field(default_factory=Compute)
+    stop: Stop = Field(default_factory=Stop)
+    engine: Literal["auto", "messages"] = "auto"
