@@ -1,0 +1,32 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import sys
+
+import typer
+
+from netsim.base.errors import InputError
+from netsim.cli import catalog, reporting, running, sweeping
+from netsim.cli.common import BAD_INPUT, INTERRUPTED, complain
+
+app = typer.Typer(
+    name="netsim",
+    help="Emulate a network of sites that learn together, and count what it costs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (running, sweeping, reporting, catalog):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="netsim")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,5 @@
+"""`init`, `list` and `schema`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,70 @@
+"""`run` and `check`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from netsim.cli import common
+from netsim.cli.common import File, Overwrite, Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def run(
+    file: File,
+    settings: Settings = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default a new folder in results/.")
+    ] = None,
+    overwrite: Overwrite = False,
+    engine: Annotated[
+        str | None, typer.Option(metavar="auto|messages", help="Whether `mix` may be fused.")
+    ] = None,
+    trace: Annotated[
+        bool, typer.Option("--trace", help="Write trace.json, of messages and waits, for Perfetto.")
+    ] = False,
+    trace_at: Annotated[str, typer.Option(metavar="TIME", help="When the trace starts.")] = "0s",
+    trace_limit: Annotated[int, typer.Option(help="The most events in the trace.")] = 20_000,
+    verbose: Annotated[
+        int, typer.Option("--verbose", "-v", count=True, help="Log events; twice for more.")
+    ] = 0,
+    log_json: Annotated[bool, typer.Option("--log-json", help="Log as JSON lines.")] = False,
+) -> None:
+    """Run a scenario, store its result and print its report."""
+    from netsim.api import publish
+    from netsim.experiment import store
+    from netsim.experiment.experiment import Experiment
+    from netsim.report.terminal import print_result
+    from netsim.runtime.trace import TraceWindow
+
+    window = TraceWindow.parse({"at": trace_at, "limit": trace_limit})
+    common.start_logging(verbose, log_json)
+    source = common.read_source(file, settings, engine=engine)
+    with source.locating():
+        experiment = Experiment(source.parse())
+    store.check_destination(out or Path("results"), overwrite or out is None)
+    with common.progress_bars(shown=not (verbose or log_json)) as progress:
+        result = experiment.run(progress, window if trace else None)
+    publish(result, out or store.new_folder(Path("results", file.stem)), overwrite)
+    print_result(result)
+    if result.cause:
+        common.complain(result.cause)
+        raise typer.Exit(common.FAILED)
+    if result.status == "interrupted":
+        raise typer.Exit(common.INTERRUPTED)
+
+
+@app.command()
+def check(file: File, settings: Settings = None) -> None:
+    """Validate a scenario and predict its traffic, without running it."""
+    from netsim.experiment.experiment import Experiment
+    from netsim.report.prediction import describe
+
+    source = common.read_source(file, settings)
+    with source.locating():
+        experiment = Experiment(source.parse())
+    print(describe(experiment))

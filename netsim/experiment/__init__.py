@@ -1,0 +1,1 @@
+"""Scenarios, and how they are checked, run, swept and stored."""

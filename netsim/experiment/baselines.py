@@ -1,0 +1,58 @@
+"""What pooling all data would achieve, and what each site achieves alone."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from netsim.experiment.bench import Bench
+from netsim.experiment.interfaces import Algorithm, State
+from netsim.experiment.observer import FINAL_SITES, Curve, Observer, watching_order
+from netsim.runtime.outcome import Record
+
+
+@dataclass(frozen=True)
+class Baseline:
+    metrics: dict[str, float]
+    curve: Curve
+    virtual_time_s: float  # of computing; moving the data is not in it
+    states: dict[int, State]  # of the centralized run, by step
+
+
+def run_baseline(
+    name: str,
+    algorithm: Algorithm,
+    bench: Bench,
+    centralized: Baseline | None,
+    progress: Callable[[float, float | None], None],
+) -> Baseline:
+    evaluation, steps = bench.setting.evaluation, algorithm.steps(bench.task)
+    sites = watching_order(bench.setting)[:FINAL_SITES]
+    runners = [None] if name == "centralized" else sites
+    kept: list[list[Record]] = [[] for _ in runners]
+
+    def keep(place: int, record: Record) -> None:
+        """Hold what curves will show, and the last."""
+        records = kept[place]
+        values = {**records[-1].values, **record.values} if records else record.values
+        if records and (place >= evaluation.sites or records[-1].step % evaluation.every):
+            records.pop()
+        records.append(record._replace(values=values))
+        if steps:
+            progress(place + min(1, (record.step + 1) / steps), len(runners))
+
+    for place, index in enumerate(runners):
+        bench.alone(algorithm, index, functools.partial(keep, place))
+
+    reference = centralized.states if centralized else None
+    states = {}
+    if name == "centralized":
+        reference = states = {record.step: record.values for record in kept[0]}
+        kept *= len(sites)
+    observer = Observer(bench.evaluate, bench.setting, centralized=reference, baseline=name)
+    records = [(index, record) for index, own in zip(sites, kept, strict=True) for record in own]
+    for index, record in sorted(records, key=lambda pair: pair[1].step):
+        observer(index, record)
+    time = max((record.time_s for _, record in records), default=0)
+    return Baseline(observer.metrics(), observer.curve(), time, states)

@@ -1,0 +1,83 @@
+"""Where the data is: the place to evaluate, and to run a lone site for a baseline."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from netsim.base.errors import InputError
+from netsim.experiment.interfaces import Algorithm, Mean, Setting, Snapshot
+from netsim.experiment.scenario import Scenario
+from netsim.network.topology import Topology
+from netsim.runtime.emulation import Emulation
+from netsim.runtime.outcome import Record
+from netsim.runtime.settings import Conditions
+
+
+class Bench:
+    """The data of the `hosted` sites, by default all of them, and the task over it."""
+
+    def __init__(
+        self, scenario: Scenario, topology: Topology, hosted: Sequence[int] | None = None
+    ) -> None:
+        self.scenario = scenario
+        hosted = range(topology.sites) if hosted is None else hosted
+        self.setting = Setting(topology.ids, scenario.seed, scenario.evaluation, hosted)
+        try:
+            self.data = scenario.data.load(self.setting)
+        except InputError as error:
+            raise error.under("data") from error.__cause__
+        self.task = scenario.algorithm.task(self.data, scenario.algorithm, self.setting)
+
+    def evaluate(self, snapshot: Snapshot) -> dict[str, float]:
+        return self.summarize([self.task.evaluate(snapshot)])
+
+    def summarize(self, parts: Iterable[dict[str, Any]]) -> dict[str, float]:
+        """Pool what `Task.evaluate` found on each machine."""
+        pooled: dict[str, Any] = {}
+        for part in parts:
+            for name, value in part.items():
+                if isinstance(value, Mean) and name in pooled:
+                    value = Mean(pooled[name].total + value.total, pooled[name].count + value.count)
+                pooled[name] = value
+        with np.errstate(invalid="ignore"):
+            means = {
+                name: np.divide(*value) if isinstance(value, Mean) else value
+                for name, value in pooled.items()
+                if not isinstance(value, Mean) or np.any(value.count)
+            }
+        return {name: float(value) for name, value in self.task.summarize(means).items()}
+
+    def alone(
+        self, algorithm: Algorithm, index: int | None, on_record: Callable[[Record], None]
+    ) -> None:
+        """Run one site with no neighbours: on its own data, or for None on everybody's."""
+        data = self.task.pooled_data() if index is None else self.task.site_data(index)
+        compute = self.scenario.compute.model_copy(update={"sites": {}})
+        emulation = Emulation(
+            algorithm.run,
+            Topology(nx.empty_graph([self.setting.sites[index or 0]])),
+            Conditions(seed=self.scenario.seed, compute=compute, engine="messages"),
+            data=lambda _: data,
+            observer=lambda _, record: on_record(record),
+        )
+        if emulation.run().status == "interrupted":
+            raise KeyboardInterrupt
+        if emulation.error:
+            raise emulation.error
+
+    def raw_bytes(self) -> dict[int, int]:
+        return {index: self.task.raw_bytes(index) for index in self.setting.hosted}
+
+    def hashes(self) -> dict[str, str]:
+        return {str(path): sha256(path) for path in self.data.files}
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,51 @@
+"""Side calculations that put a run's cost and its network in proportion."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from netsim.base import seeds
+from netsim.experiment.result import AveragingBias, RawData
+from netsim.network.mixing import EXACT_UP_TO
+from netsim.network.topology import Topology
+from netsim.runtime.emulation import Emulation
+from netsim.runtime.settings import Conditions
+from netsim.runtime.site import Site
+
+CANDIDATES = 32  # on a large graph, the sites of highest degree that are tried as the collector
+PROBE_MESSAGES = 200_000
+
+
+def raw_data_cost(topology: Topology, sizes: dict[int, int]) -> RawData:
+    """Every site's data sent along shortest paths to the best-placed site, counted at each hop."""
+    from scipy.sparse.csgraph import shortest_path
+
+    exact = topology.sites <= EXACT_UP_TO
+    candidates = np.argsort(-topology.degree, kind="stable")[: None if exact else CANDIDATES]
+    towards = topology.matrix(np.ones(topology.links)).T.tocsr()
+    hops = shortest_path(towards, unweighted=True, indices=candidates)
+    costs = hops[:, list(sizes)] @ np.array(list(sizes.values()), float)
+    return RawData(
+        bytes=sum(sizes.values()),
+        moved_bytes=int(costs.min()),
+        site=str(topology.ids[candidates[costs.argmin()]]),
+        exact=exact,
+    )
+
+
+def averaging_bias(topology: Topology, conditions: Conditions) -> AveragingBias | None:
+    """How far loss moves the mean in one plain averaging of random values, in a run of its own."""
+    if topology.directed or not topology.links:
+        return None
+    rounds = min(topology.mixing.rounds_for(1e-3) or 1, max(1, PROBE_MESSAGES // topology.links))
+    start = seeds.stream(conditions.seed, "bias").normal(size=(topology.sites, 64))
+
+    async def average(site: Site) -> np.ndarray:
+        return await site.mix(start[site.index], rounds)
+
+    probe = Conditions(seed=conditions.seed, links=conditions.links)
+    ends = Emulation(average, topology, probe).run().values
+    if len(ends) < topology.sites:
+        return None
+    shift = np.mean(list(ends.values()), axis=0) - start.mean(axis=0)
+    return AveragingBias(rounds=rounds, bias=float(np.sqrt(np.mean(shift**2)) / start.std()))

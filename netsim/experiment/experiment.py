@@ -1,0 +1,287 @@
+"""A scenario made ready, and its run."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import math
+import platform
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from netsim.base import limits
+from netsim.base.errors import InputError, RunError
+from netsim.base.plugins import address
+from netsim.experiment.baselines import Baseline, run_baseline
+from netsim.experiment.bench import Bench, sha256
+from netsim.experiment.observer import Observer
+from netsim.experiment.result import PhaseTraffic, Result, TopologySummary
+from netsim.experiment.scenario import Scenario
+from netsim.network.topology import Topology
+from netsim.protocols import Traffic
+from netsim.protocols.compression import Compressor
+from netsim.runtime.emulation import Emulation, link_table, speeds
+from netsim.runtime.injector import aim
+from netsim.runtime.outcome import Outcome, Record
+from netsim.runtime.trace import TraceWindow
+
+# Told the stage, how much of it is done, and of how much if that is known.
+Progress = Callable[[str, float, float | None], None]
+BYTES_A_LINK = 1500  # of the emulator's own tables
+
+
+@contextmanager
+def _under(key: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise error.under(key) from error.__cause__
+
+
+class Experiment:
+    """Making one checks all that can be checked without running, and raises `InputError`."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.error: RunError | None = None  # of the latest run
+        with _under("topology"):
+            self.topology = topology = scenario.topology.build(scenario.seed)
+        self.link_table = link_table(topology, scenario)
+        speeds(topology, scenario)
+        for place, fault in enumerate(scenario.faults):
+            aim(fault, place, topology, scenario.seed)
+        self.bench = self._load()
+        self.warnings = [*topology.notes, *self.bench.data.notes]
+        algorithm, task = scenario.algorithm, self.bench.task
+        needed = BYTES_A_LINK * topology.links + algorithm.memory(topology, task)
+        limits.fit_in_memory(needed, "this run", "algorithm")
+        with _under("algorithm"):
+            self.warnings += algorithm.check(topology, task)
+        if not topology.directed and not topology.mixing.gap:
+            self.warnings.append(
+                "the spectral gap is zero, so averaging never converges on this graph with "
+                "these weights; use topology.weights: metropolis"
+            )
+        steps = algorithm.steps(task)
+        self.warnings += [
+            f"faults.{place} starts at iteration {fault.at.iteration}, but the last is {steps - 1}"
+            for place, fault in enumerate(scenario.faults)
+            if steps and (fault.at.iteration or 0) >= steps
+        ]
+
+    def _load(self) -> Bench:
+        return Bench(self.scenario, self.topology)
+
+    def predict(self) -> Traffic | None:
+        """The traffic without faults; with compression, the bytes are a ceiling."""
+        scenario = self.scenario
+        traffic = scenario.algorithm.traffic(self.topology, self.bench.task)
+        budget = scenario.stop.bytes or scenario.stop.virtual_time is not None
+        if traffic and (scenario.algorithm.compression or scenario.faults or budget):
+            return replace(traffic, exact=False)
+        return traffic
+
+    def hashes(self) -> dict[str, str]:
+        """Of every file that the scenario names, and every file that its data came from."""
+        named = {str(path): sha256(path) for path in _paths(self.scenario) if path.is_file()}
+        return named | self.bench.hashes()
+
+    def baseline(
+        self, name: str, centralized: Baseline | None, progress: Progress = lambda *_: None
+    ) -> Baseline:
+        algorithm = self.scenario.algorithm.baseline(name, self.bench.task)
+        with _one_blas_thread():
+            stage = functools.partial(progress, name)
+            return run_baseline(name, algorithm, self.bench, centralized, stage)
+
+    def run(
+        self,
+        progress: Progress = lambda *_: None,
+        trace: TraceWindow | None = None,
+        known: Mapping[str, Baseline] | None = None,
+    ) -> Result:
+        """The result, however the run ends. `known` holds baselines that need not run again."""
+        started = time.perf_counter()
+        scenario, algorithm = self.scenario, self.scenario.algorithm
+        baselines, warnings, interrupted = dict(known or {}), list(self.warnings), False
+        for name in scenario.baselines:
+            try:
+                if name not in baselines:
+                    baselines[name] = self.baseline(name, baselines.get("centralized"), progress)
+            except RunError as error:
+                warnings.append(f"the {name} baseline failed: {str(error).splitlines()[-1]}")
+            except KeyboardInterrupt:
+                interrupted = True
+                break
+        reference = baselines["centralized"].states if "centralized" in baselines else None
+        observer = Observer(
+            self.bench.evaluate,
+            self.bench.setting,
+            synchronous=algorithm.synchronous,
+            centralized=reference,
+        )
+        steps = algorithm.steps(self.bench.task)
+
+        def observe(index: int, record: Record) -> None:
+            front = observer.front
+            observer(index, record)
+            if observer.front > front:
+                progress(algorithm.kind, observer.front + 1, steps)
+
+        with _one_blas_thread():
+            progress(algorithm.kind, 0, steps)
+            outcome = self._execute(observe, observer, trace, interrupted)
+            result = self._result(outcome, observer, baselines, warnings)
+        result.wall_time_s = time.perf_counter() - started
+        if self.error:
+            self.error.result = result
+        return result
+
+    def _execute(
+        self,
+        observe: Callable[[int, Record], None],
+        observer: Observer,
+        trace: TraceWindow | None,
+        interrupted: bool,
+    ) -> Outcome:
+        algorithm = self.scenario.algorithm
+        codec = algorithm.compression
+        emulation = Emulation(
+            algorithm.run,
+            self.topology,
+            self.scenario,
+            data=self.bench.task.site_data,
+            observer=observe,
+            encoder=functools.partial(Compressor, codec) if codec else None,
+            trace=trace,
+        )
+        hosts = emulation.hosts
+        observer.is_alive = lambda index: hosts[index].state != "crashed"
+        if interrupted:
+            emulation.loop.interrupt()
+        outcome = emulation.run()
+        self.error = emulation.error
+        return outcome
+
+    def _result(
+        self,
+        outcome: Outcome,
+        observer: Observer,
+        baselines: dict[str, Baseline],
+        warnings: list[str],
+    ) -> Result:
+        from netsim.experiment.comparisons import averaging_bias, raw_data_cost
+
+        scenario, topology, task = self.scenario, self.topology, self.bench.task
+        ledger, metrics = outcome.ledger, observer.metrics()
+        if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
+            warnings.append(f"the run diverged: {', '.join(broken)} not finite")
+        phases = {phase: ledger.where(phase=phase) for phase in ledger.phases}
+        sites = _site_table(topology, outcome)
+        arrays = task.arrays([observer.latest.get(index) for index in range(topology.sites)])
+        numbered = all(isinstance(site, int) for site in sites["id"])
+        return Result(
+            status=outcome.status,
+            cause=outcome.cause,
+            warnings=warnings + outcome.warnings,
+            algorithm=scenario.algorithm.kind,
+            headline=task.headline if task.headline in metrics else next(iter(metrics), ""),
+            higher_is_better=sorted(task.higher_is_better),
+            metrics=metrics,
+            baselines={name: baseline.metrics for name, baseline in baselines.items()},
+            messages=ledger.messages,
+            bytes=ledger.bytes,
+            drops=ledger.drops,
+            phases={n: PhaseTraffic(messages=p.messages, bytes=p.bytes) for n, p in phases.items()},
+            virtual_time_s=outcome.virtual_time_s,
+            baseline_times_s={name: b.virtual_time_s for name, b in baselines.items()},
+            wall_time_s=0,
+            topology=summarize(topology),
+            raw_data=raw_data_cost(topology, self.bench.raw_bytes()),
+            averaging_bias=averaging_bias(topology, scenario) if "loss" in ledger.drops else None,
+            engine=outcome.engine,
+            detector="idealised" if scenario.links.deadline is None else "deadline",
+            prior_knowledge=outcome.prior_knowledge,
+            faults=outcome.faults,
+            versions=versions(),
+            data_hashes=self.hashes(),
+            task=address(type(task)),
+            curve=observer.curve(),
+            baseline_curves={name: baseline.curve for name, baseline in baselines.items()},
+            sites=sites,
+            links={name: column.tolist() for name, column in ledger.by_link().items()},
+            scenario=scenario.resolved(),
+            arrays={
+                **arrays,
+                "site_ids": np.array(sites["id"], None if numbered else str),
+                "alive": np.array(sites["alive"]),
+            },
+            values=outcome.values,
+            trace=outcome.trace,
+        )
+
+
+def summarize(topology: Topology) -> TopologySummary:
+    mixing = None if topology.directed else topology.mixing
+    return TopologySummary(
+        sites=topology.sites,
+        edges=topology.edges,
+        directed=topology.directed,
+        spectral_gap=mixing.gap if mixing else None,
+        mixing_time=mixing.time if mixing else None,
+        mixing_time_exact=mixing.exact if mixing else False,
+    )
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    packages = ("netsim-dictlearn", "numpy", "scipy", "networkx", "numba")
+    found = {name: importlib.metadata.version(name) for name in packages}
+    return {"python": platform.python_version(), **found}
+
+
+def _site_table(topology: Topology, outcome: Outcome) -> dict[str, list[Any]]:
+    links = outcome.ledger.by_link()
+
+    def total(column: str, end: str) -> list[int]:
+        return np.bincount(links[end], links[column], topology.sites).astype(np.int64).tolist()
+
+    computing, waiting, down = map(list, zip(*outcome.times.values(), strict=True))
+    return {
+        "id": [site if isinstance(site, int) else str(site) for site in topology.ids],
+        "alive": list(outcome.alive.values()),
+        "sent": total("sent", "sender"),
+        "received": total("delivered", "receiver"),
+        "wire_bytes": total("wire_bytes", "sender"),
+        "computing_s": computing,
+        "waiting_s": waiting,
+        "down_s": down,
+    }
+
+
+def _paths(value: Any) -> Iterator[Path]:
+    """The paths in a block of settings, the files of plug-ins among them."""
+    if isinstance(value, Path):
+        yield value
+    elif hasattr(type(value), "model_fields"):
+        file, _, _ = getattr(value, "kind", "").rpartition(":")
+        if file.endswith(".py"):
+            yield Path(file)
+        yield from _paths(vars(value))
+    elif isinstance(value, dict | tuple | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths(item)
+
+
+def _one_blas_thread() -> Any:
+    """Products here are small, and one thread keeps results the same on any number of cores."""
+    import scipy.linalg  # noqa: F401 (compiled kernels use its BLAS, which must be loaded to limit)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)

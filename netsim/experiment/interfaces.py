@@ -1,0 +1,188 @@
+"""What a plug-in implements: a data source, an algorithm, and the task that judges it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+from pydantic import Field, SerializeAsAny
+
+from netsim.base import seeds
+from netsim.base.config import Config
+from netsim.base.plugins import Plugin
+from netsim.base.units import Count
+from netsim.network.topology import Topology
+from netsim.protocols import Codec, Traffic
+from netsim.runtime.site import Site
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+    from netsim.experiment.result import Result
+
+State = dict[str, Any]  # the latest value that a site recorded under each name
+
+
+class Evaluation(Config):
+    """The observer's effort. It stands outside the network, and nothing it finds is fed back."""
+
+    holdout: float = Field(0.1, ge=0, lt=1, description="The share of samples kept for testing.")
+    samples: Count = Field(2000, description="Held-out samples behind each point of a curve.")
+    sites: Count = Field(10, description="Sites scored for each point of a curve.")
+    every: Count = Field(1, description="Steps between the points of a curve.")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """All that data may depend on. Links and faults are not here, so changing them leaves it be."""
+
+    sites: tuple[Hashable, ...]
+    seed: int
+    evaluation: Evaluation
+    hosted: Sequence[int]  # the sites whose data this process needs: on a cluster, only its own
+
+    def rng(self, *names: object) -> np.random.Generator:
+        return seeds.stream(self.seed, "data", *names)
+
+
+@dataclass(kw_only=True)
+class Data:
+    """What a source loads. Subclass it to carry held-out samples or a known truth."""
+
+    local: Mapping[int, Any]  # by site index, for at least the hosted sites
+    files: Sequence[Path] = ()  # that it was read from; results record their hashes
+    notes: Sequence[str] = ()  # shown to the user as warnings
+
+
+class DataSource(Plugin):
+    """The `data:` block."""
+
+    family: ClassVar[str] = "data"
+
+    def load(self, setting: Setting) -> Data:
+        raise NotImplementedError
+
+
+class Mean(NamedTuple):
+    """A metric that is an average over data, in the form that adds up across machines."""
+
+    total: Any  # a number or an array
+    count: Any
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Sites' states at one step. Mappings are by site index."""
+
+    states: Mapping[int, State]  # of up to 100 live sites
+    scored: Sequence[int]  # those of them on which to compute costly metrics
+    final: bool  # if not, it is a point of a curve, and `evaluation.samples` bounds the cost
+    down: Mapping[int, State] = field(default_factory=dict)  # the last states of crashed sites
+    centralized: State | None = None  # that baseline at the same step, if it was run
+    baseline: str | None = None  # which baseline these states are of, if of any
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A figure for a report. It is also saved as `name`.pdf and .png, and `table` as .csv."""
+
+    name: str
+    title: str
+    draw: Callable[[Figure], object]  # on an empty matplotlib figure
+    table: Mapping[str, Sequence[Any] | np.ndarray]  # the numbers shown, as columns
+    caption: str = ""
+
+
+class Task:
+    """Gives sites their data and judges what they record. This one averages recorded numbers."""
+
+    headline: ClassVar[str] = "error"  # the metric that reports lead with
+    higher_is_better: ClassVar[frozenset[str]] = frozenset()
+
+    def __init__(self, data: Any, algorithm: Any, setting: Setting) -> None:
+        self.data, self.algorithm, self.setting = data, algorithm, setting
+
+    def site_data(self, index: int) -> Any:
+        """What the site finds as `site.data`."""
+        return self.data.local[index]
+
+    def pooled_data(self) -> Any:
+        """`site.data` for the centralized baseline."""
+        return np.concatenate([self.site_data(index) for index in self.setting.hosted])
+
+    def raw_bytes(self, index: int) -> int:
+        """The size of the site's data, to compare with sending it all to one place."""
+        return getattr(self.data.local[index], "nbytes", 0)
+
+    def evaluate(self, snapshot: Snapshot) -> dict[str, float | Mean]:
+        """Metrics. On a cluster each worker does this on its own data, and `Mean`s are pooled."""
+        numbers: dict[str, list[float]] = {}
+        for state in snapshot.states.values():
+            for name, value in state.items():
+                if isinstance(value, Real):
+                    numbers.setdefault(name, []).append(float(value))
+        return {name: float(np.mean(values)) for name, values in numbers.items()}
+
+    def summarize(self, metrics: dict[str, Any]) -> dict[str, float]:
+        """Turn pooled metrics into numbers. Needed only if `evaluate` gave a `Mean` of arrays."""
+        return metrics
+
+    def arrays(self, states: Sequence[State | None]) -> dict[str, np.ndarray]:
+        """What state.npz holds, from every site's last state; None if it recorded nothing."""
+        example = next((state for state in states if state), {})
+        return {
+            name: np.array([(state or {}).get(name, np.nan * value) for state in states])
+            for name, value in example.items()
+            if isinstance(value, np.ndarray)
+            and value.dtype.kind in "fiu"
+            and all(np.shape((state or {}).get(name, value)) == value.shape for state in states)
+        }
+
+    @classmethod
+    def figures(cls, result: Result) -> Iterable[Chart]:
+        """The task's own figures for a run's report, from the stored result alone."""
+        return ()
+
+    @classmethod
+    def sweep_figures(cls, runs: DataFrame, varied: Sequence[str]) -> Iterable[Chart]:
+        """Its own figures for a sweep's report, from the finished rows of results.csv."""
+        return ()
+
+
+class Algorithm(Plugin):
+    """The `algorithm:` block: parameters as fields, and `run` as what every site does."""
+
+    family: ClassVar[str] = "algorithms"
+    task: ClassVar[type[Task]] = Task
+    # If not, a curve shows every site's latest state as the first site reaches each step.
+    synchronous: ClassVar[bool] = True
+
+    compression: SerializeAsAny[Codec] | None = Field(None, description="For every array sent.")
+
+    async def run(self, site: Site) -> Any:
+        raise NotImplementedError
+
+    def steps(self, task: Any) -> int | None:
+        """How many steps a site records, for the progress bar."""
+        return getattr(self, "iterations", None)
+
+    def check(self, topology: Topology, task: Any) -> list[str]:
+        """Raise `InputError` if it can't run on this graph or data; return warnings."""
+        return []
+
+    def traffic(self, topology: Topology, task: Any) -> Traffic | None:
+        """What it sends without faults or compression, if there is a formula."""
+        return None
+
+    def memory(self, topology: Topology, task: Any) -> float:
+        """Roughly the bytes that all sites need, so that a run that can't fit is refused."""
+        return 0
+
+    def baseline(self, name: str, task: Any) -> Algorithm:
+        """What a lone site runs for "centralized", on all data, or for "local", on its own."""
+        return self

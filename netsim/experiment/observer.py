@@ -1,0 +1,120 @@
+"""Turns what sites record into curves and final metrics, holding few states at a time."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from netsim.base import seeds
+from netsim.experiment.interfaces import Setting, Snapshot, State
+from netsim.runtime.outcome import Record
+
+FINAL_SITES = 100
+Curve = dict[str, list[float | None]]
+Evaluate = Callable[[Snapshot], dict[str, float]]
+
+
+def watching_order(setting: Setting) -> list[int]:
+    """Every site, in the seeded order in which evaluation picks them."""
+    return seeds.stream(setting.seed, "evaluation").permutation(len(setting.sites)).tolist()
+
+
+class Observer:
+    """A point of a curve shows each site as it finished that step, and what it had sent by then."""
+
+    def __init__(
+        self,
+        evaluate: Evaluate,
+        setting: Setting,
+        *,
+        synchronous: bool = True,
+        centralized: Mapping[int, State] | None = None,
+        baseline: str | None = None,
+    ) -> None:
+        self.latest: dict[int, State] = {}
+        self.is_alive: Callable[[int], bool] = lambda index: True
+        self.front = -1  # the furthest step that any site has recorded
+        self._evaluate, self._evaluation = evaluate, setting.evaluation
+        self._synchronous, self._centralized, self._baseline = synchronous, centralized, baseline
+        self._order = watching_order(setting)
+        watched = self._order[: max(FINAL_SITES, setting.evaluation.sites)]
+        self._unseen: dict[int, deque[tuple[int, State]]] = {index: deque() for index in watched}
+        self._shown: dict[int, State] = {}  # as of the latest point
+        self._due: set[int] = set()
+        self._points: dict[int, dict[str, float]] = {}
+        self._progress: dict[int, Record] = {}  # each site's furthest record
+        self._costs: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
+        self._times: dict[int, float] = {}
+
+    def __call__(self, index: int, record: Record) -> None:
+        state = self.latest[index] = {**self.latest.get(index, {}), **record.values}
+        before = self._progress.get(index)
+        if before and record.step < before.step:  # a restarted site, doing its work again
+            record = record._replace(step=before.step)
+        self._progress[index] = record._replace(values={})
+        if record.step > self.front:
+            self.front = record.step
+            if record.step % self._evaluation.every == 0:
+                self._due.add(record.step)
+        step = record.step if self._synchronous else self.front
+        self._costs[step] += np.subtract(record[3:], before[3:] if before else 0)
+        self._times[step] = max(record.time_s, self._times.get(step, 0))
+        if index in self._unseen:
+            unseen = self._unseen[index]
+            if unseen and all(due < unseen[-1][0] or due >= step for due in self._due):
+                unseen.pop()  # no point will show it
+            unseen.append((step, state))
+            while self._due and self._is_past(min(self._due)):
+                self._plot(min(self._due))
+
+    def _is_past(self, step: int) -> bool:
+        if not self._synchronous:
+            return self.front > step
+        return self.front > step and all(
+            not self.is_alive(index) or (unseen and unseen[-1][0] >= step)
+            for index, unseen in self._unseen.items()
+        )
+
+    def _plot(self, step: int) -> None:
+        self._due.discard(step)
+        reached = set()
+        for index, unseen in self._unseen.items():
+            while unseen and unseen[0][0] <= step:
+                reached_step, self._shown[index] = unseen.popleft()
+                if reached_step == step:
+                    reached.add(index)
+        shown = {index: self._shown[index] for index in self._unseen if index in self._shown}
+        live = {i: state for i, state in shown.items() if i in reached or self.is_alive(i)}
+        if live:
+            down = {index: state for index, state in shown.items() if index not in live}
+            snapshot = Snapshot(live, list(live)[: self._evaluation.sites], False, down)
+            self._points[step] = self._judge(snapshot, step)
+
+    def _judge(self, snapshot: Snapshot, step: int | None) -> dict[str, float]:
+        reference = None
+        if self._centralized:
+            reference = self._centralized.get(max(self._centralized) if step is None else step)
+        return self._evaluate(replace(snapshot, centralized=reference, baseline=self._baseline))
+
+    def metrics(self) -> dict[str, float]:
+        """Of the last states of up to 100 live sites."""
+        live = [index for index in self._order if index in self.latest and self.is_alive(index)]
+        states = {index: self.latest[index] for index in live[:FINAL_SITES]}
+        return self._judge(Snapshot(states, list(states), True), None) if states else {}
+
+    def curve(self) -> Curve:
+        """Columns with a row for each step plotted, the last among them."""
+        for step in sorted(self._due | ({self.front} - self._points.keys())):
+            self._plot(step)
+        rows, spent = [], np.zeros(3, np.int64)
+        for step in sorted(self._costs):
+            spent += self._costs[step]
+            if step in self._points:
+                cost = zip(("messages", "payload_bytes", "wire_bytes"), spent.tolist(), strict=True)
+                time = self._times[step]
+                rows.append({**self._points[step], "step": step, "time_s": time, **dict(cost)})
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: [row.get(name) for row in rows] for name in names}

@@ -1,0 +1,96 @@
+"""The result of a scenario. Its fields are the format of result.json."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from netsim.network.ledger import Bytes, Counts
+from netsim.runtime.injector import FaultSpan
+from netsim.runtime.outcome import EngineUse, Status
+from netsim.runtime.trace import Trace
+
+FORMAT_VERSION = 1
+Metrics = dict[str, float | None]  # None in a stored result, where a value was not finite
+Curve = dict[str, list[int | float | None]]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
+
+
+class TopologySummary(_Part):
+    sites: int
+    edges: int
+    directed: bool
+    spectral_gap: float | None
+    mixing_time: int | None  # (26); None where averaging does not converge
+    mixing_time_exact: bool  # or else a bound from the gap
+
+
+class PhaseTraffic(_Part):
+    messages: Counts
+    bytes: Bytes
+
+
+class RawData(_Part):
+    """The alternative to learning in the network: send all data to `site`."""
+
+    bytes: int
+    moved_bytes: int  # counted at every hop
+    site: str
+    exact: bool  # or else `site` is the best of those tried
+
+
+class AveragingBias(_Part):
+    rounds: int
+    bias: float  # the shift of the mean, as a share of the values' standard deviation
+
+
+class Result(_Part):
+    """What `netsim.run` returns and `netsim.load` reads."""
+
+    format_version: int = FORMAT_VERSION
+    status: Status
+    cause: str | None = None  # of a stall or a failure
+    warnings: list[str]
+    algorithm: str
+    headline: str  # the metric to lead with
+    higher_is_better: list[str]
+    metrics: Metrics
+    baselines: dict[str, Metrics]
+    messages: Counts
+    bytes: Bytes
+    drops: dict[str, int]  # by cause
+    phases: dict[str, PhaseTraffic]
+    virtual_time_s: float
+    baseline_times_s: dict[str, float]
+    wall_time_s: float
+    topology: TopologySummary
+    raw_data: RawData
+    averaging_bias: AveragingBias | None = None  # measured when links lost messages
+    backend: str = "emulator"
+    evaluation_bytes: int = 0  # on a cluster: states sent to the data, outside the ledger
+    engine: EngineUse
+    detector: str  # "idealised" or "deadline"
+    prior_knowledge: list[str]
+    faults: list[FaultSpan]
+    versions: dict[str, str]
+    data_hashes: dict[str, str]  # SHA-256, by path
+    task: str  # its class, as module:Name
+    # Tables, as columns of equal length.
+    curve: Curve = Field(repr=False)  # step, time_s, messages, payload_bytes, wire_bytes, metrics
+    baseline_curves: dict[str, Curve] = Field(repr=False)
+    sites: dict[str, list[Any]] = Field(repr=False)
+    links: dict[str, list[int]] = Field(repr=False)  # sender and receiver are rows of `sites`
+
+    # Kept in files of their own, or not kept.
+    scenario: dict[str, Any] = Field({}, exclude=True, repr=False)
+    arrays: dict[str, np.ndarray] = Field({}, exclude=True, repr=False)
+    values: dict[Hashable, Any] = Field({}, exclude=True, repr=False)
+    trace: Trace | None = Field(None, exclude=True, repr=False)
+    folder: Path | None = Field(None, exclude=True)

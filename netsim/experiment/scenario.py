@@ -1,0 +1,33 @@
+"""The scenario: everything that decides a run."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import Field, SerializeAsAny, field_validator
+
+from netsim.experiment.interfaces import Algorithm, DataSource, Evaluation
+from netsim.network.graphs import GraphKind
+from netsim.runtime.settings import Conditions
+
+BaselineName = Literal["centralized", "local"]
+
+
+class Scenario(Conditions):
+    format_version: Literal[1] = 1
+    topology: SerializeAsAny[GraphKind]
+    data: SerializeAsAny[DataSource]
+    algorithm: SerializeAsAny[Algorithm]
+    baselines: tuple[BaselineName, ...] = ("centralized", "local")
+    evaluation: Evaluation = Field(default_factory=Evaluation)
+
+    @field_validator("baselines")
+    @classmethod
+    def _centralized_first(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(names)))  # the others are measured against it
+
+    def resolved(self) -> dict[str, Any]:
+        """Plain values with every default and full path, from which the run can be repeated."""
+        plain = self.model_dump(mode="json")
+        first = ("format_version", "seed", "topology", "links", "data", "algorithm")
+        return {key: plain[key] for key in (*first, *plain)}

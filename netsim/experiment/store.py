@@ -1,0 +1,94 @@
+"""Results on disk."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from netsim.base.errors import InputError
+from netsim.experiment.result import FORMAT_VERSION, Result
+from netsim.experiment.source import read_yaml, write_yaml
+
+FILES = ("scenario.yaml", "state.npz", "result.json", "report.html")
+
+
+def check_destination(folder: Path, overwrite: bool) -> None:
+    """Before a run, so that no work is lost to a folder that can't take it."""
+    if not overwrite and (taken := [name for name in FILES if (folder / name).exists()]):
+        raise InputError(
+            f"{folder} already holds {taken[0]}; choose another folder, or pass --overwrite"
+        )
+    nearest = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"can't write to {folder}: {nearest} is not a writable folder")
+
+
+def new_folder(stem: Path) -> Path:
+    """Make `stem`, or if that is taken `stem-2`, `stem-3` and so on."""
+    for number in itertools.count(1):
+        folder = stem.with_name(f"{stem.name}-{number}") if number > 1 else stem
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        return folder
+    raise AssertionError
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """A scratch path that takes the place of `path`, whole, once the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as scratch:
+        yield Path(scratch, path.name)
+        os.replace(Path(scratch, path.name), path)
+
+
+def save(result: Result, folder: Path) -> None:
+    """result.json comes last, so a folder that has one is complete."""
+    with (
+        atomically(folder / "result.json") as summary,
+        atomically(folder / "state.npz") as state,
+        atomically(folder / "scenario.yaml") as scenario,
+    ):
+        scenario.write_text(write_yaml(result.scenario), encoding="utf-8")
+        np.savez(state, allow_pickle=False, **result.arrays)
+        # One key a line: readable, without a line for every number of a long table.
+        items = json.loads(result.model_dump_json()).items()
+        lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in items)
+        summary.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        (folder / "result.json").unlink(missing_ok=True)
+    result.folder = folder
+
+
+def load(folder: str | os.PathLike) -> Result:
+    """Read a stored run. No plug-in is imported, and nothing is unpickled."""
+    folder = Path(folder)
+    try:
+        stored = json.loads((folder / "result.json").read_bytes())
+        if (version := stored["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"it has format {version}, and this netsim reads {FORMAT_VERSION}")
+        result = Result.model_validate(stored)
+        with np.load(folder / "state.npz", allow_pickle=False) as arrays:
+            result.arrays = dict(arrays)
+        scenario = folder / "scenario.yaml"
+        result.scenario, _ = read_yaml(scenario.read_bytes(), str(scenario))
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise InputError(f"{folder / 'result.json'} is damaged: {key}: {first['msg']}") from None
+    except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"can't read a result from {folder}: {error}") from None
+    result.folder = folder
+    return result

@@ -1,0 +1,31 @@
+"""Building blocks for algorithms. Each works through a `Site`, so all that it sends is counted."""
+
+from netsim.protocols.catch_up import CatchUp
+from netsim.protocols.compression import Codec, ErrorFeedback, Float16, Float32, Quantized, TopK
+from netsim.protocols.consensus import Average, Consensus, Weighted
+from netsim.protocols.gossip import chebyshev, gossip, network_max, push_sum
+from netsim.protocols.reliable import Channel, Reliable, channel
+from netsim.protocols.traffic import Traffic
+from netsim.protocols.tree import Tree
+
+__all__ = [
+    "Average",
+    "CatchUp",
+    "Channel",
+    "Codec",
+    "Consensus",
+    "ErrorFeedback",
+    "Float16",
+    "Float32",
+    "Quantized",
+    "Reliable",
+    "TopK",
+    "Traffic",
+    "Tree",
+    "Weighted",
+    "channel",
+    "chebyshev",
+    "gossip",
+    "network_max",
+    "push_sum",
+]

@@ -1,0 +1,203 @@
+"""The `consensus:` block: interchangeable ways for every site to learn the network's mean."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from netsim.base.errors import InputError
+from netsim.base.plugins import Plugin
+from netsim.base.units import Count
+from netsim.network.topology import Topology
+from netsim.protocols.gossip import chebyshev, gossip, network_max, push_sum
+from netsim.protocols.reliable import HEADER, Reliable
+from netsim.protocols.traffic import Traffic
+from netsim.protocols.tree import Tree
+from netsim.runtime.envelope import Step
+from netsim.runtime.site import Site
+
+Average = Callable[[np.ndarray, Step], Awaitable[np.ndarray]]
+TOO_MUCH, ENOUGH = 0.5, 0.1  # of the worst disagreement, left after one averaging
+
+
+class Consensus(Plugin):
+    """`async with consensus.open(site) as average`, then `await average(x, step)`."""
+
+    family: ClassVar[str] = "consensus"
+    default_kind: ClassVar[str | None] = "weighted"
+
+    def open(self, site: Site) -> AbstractAsyncContextManager[Average]:
+        raise NotImplementedError
+
+    def traffic(self, topology: Topology, floats: int) -> Traffic:
+        """Of one averaging."""
+        raise NotImplementedError
+
+    def check(self, topology: Topology) -> list[str]:
+        """Raise `InputError` if it can't work on this graph; return warnings."""
+        if topology.directed:
+            raise InputError(f"{self.kind} needs an undirected graph; use push_sum", "kind")
+        return []
+
+
+class _InRounds(Consensus):
+    rounds: Count = 10
+
+    def traffic(self, topology: Topology, floats: int) -> Traffic:
+        return Traffic.of_rounds(topology, self.rounds, floats)
+
+    def rounds_for(self, topology: Topology, factor: float) -> int | None:
+        return topology.mixing.rounds_for(factor)
+
+    def check(self, topology: Topology) -> list[str]:
+        super().check(topology)
+        least = self.rounds_for(topology, TOO_MUCH)
+        if least is None or self.rounds >= least:  # the topology itself warns of no gap
+            return []
+        return [
+            f"{self.rounds} consensus rounds are too few for this graph, whose spectral gap is "
+            f"{topology.mixing.gap:.2g}: {self.rounds_for(topology, ENOUGH):,} would cut "
+            "disagreement tenfold, and consensus kind `tree` is exact"
+        ]
+
+
+class Weighted(_InRounds):
+    """Repeated `mix`, as in the paper. Loss biases the mean."""
+
+    kind: str = "weighted"
+    tolerance: float | None = Field(
+        None, gt=0, description="Stop once no site's value moves by more than this share a round."
+    )
+
+    def open(self, site: Site) -> AbstractAsyncContextManager[Average]:
+        mix, rounds = site.mix, self.rounds
+
+        async def until_steady(x: np.ndarray, step: Step) -> np.ndarray:
+            for number in range(rounds):
+                before, x = x, await mix(x, 1, step=(*step, number, 0))
+                moved = np.abs(x - before).max() / (np.abs(x).max() or 1)
+                with site.phase("stopping_rule"):
+                    if await network_max(site, moved, step=(*step, number, 1)) <= tolerance:
+                        break
+            return x
+
+        if tolerance := self.tolerance or 0:
+            return nullcontext(until_steady)
+        return nullcontext(lambda x, step: mix(x, rounds, step=step))
+
+    def traffic(self, topology: Topology, floats: int) -> Traffic:
+        traffic = super().traffic(topology, floats)
+        if not self.tolerance:
+            return traffic
+        maxima = Traffic.of_rounds(topology, self.rounds * topology.diameter, 1)
+        return replace(traffic + maxima, exact=False)
+
+
+class Chebyshev(_InRounds):
+    """Accelerated `mix`: about the square root of the rounds, given the spectrum's ends."""
+
+    kind: str = "chebyshev"
+
+    def open(self, site: Site) -> AbstractAsyncContextManager[Average]:
+        return nullcontext(lambda x, step: chebyshev(site, x, self.rounds, step=step))
+
+    def rounds_for(self, topology: Topology, factor: float) -> int | None:
+        lowest, highest = topology.mixing.lowest, topology.mixing.highest
+        if highest - lowest < 1e-12:
+            return 1
+        rate = math.acosh(max(1, (2 - highest - lowest) / (highest - lowest)))
+        return math.ceil(math.acosh(1 / factor) / rate) if rate else None
+
+    def check(self, topology: Topology) -> list[str]:
+        if topology.stages:
+            raise InputError("chebyshev needs a graph that does not change", "kind")
+        return super().check(topology)
+
+
+class PushSum(_InRounds):
+    """Running sums: exact in the limit under loss, duplication and reordering."""
+
+    kind: str = "push_sum"
+
+    def open(self, site: Site) -> AbstractAsyncContextManager[Average]:
+        return nullcontext(lambda x, step: push_sum(site, x, self.rounds, step=step))
+
+    def traffic(self, topology: Topology, floats: int) -> Traffic:
+        return super().traffic(topology, floats + 1)
+
+    def check(self, topology: Topology) -> list[str]:
+        if topology.stages:
+            raise InputError("push_sum needs a graph that does not change", "kind")
+        return [] if topology.directed else super().check(topology)
+
+
+class Gossip(Consensus):
+    """Randomized pairwise averaging: each site calls one neighbour a round."""
+
+    kind: str = "gossip"
+    rounds: Count = 10
+
+    def open(self, site: Site) -> AbstractAsyncContextManager[Average]:
+        return nullcontext(lambda x, step: gossip(site, x, self.rounds, step=step))
+
+    def traffic(self, topology: Topology, floats: int) -> Traffic:
+        calls = self.rounds * int((topology.degree > 0).sum())
+        return Traffic(2 * calls, calls * (16 * floats + 1), exact=False)
+
+
+class ReliableWeighted(_InRounds):
+    """`weighted` over acknowledgement and retry, so that loss costs traffic and no accuracy."""
+
+    kind: str = "reliable"
+
+    @asynccontextmanager
+    async def open(self, site: Site) -> AsyncIterator[Average]:
+        async with Reliable(site) as link:
+            yield lambda x, step: link.mix(x, self.rounds, step=step)
+
+    def traffic(self, topology: Topology, floats: int) -> Traffic:
+        return _acknowledged(self.rounds * topology.links, floats)
+
+
+class OverTree(Consensus):
+    """The exact mean, up and down a spanning tree, reliably."""
+
+    kind: str = "tree"
+
+    @asynccontextmanager
+    async def open(self, site: Site) -> AsyncIterator[Average]:
+        async with Tree(site) as tree:
+            furthest: Step = ()
+
+            async def average(x: np.ndarray, step: Step) -> np.ndarray:
+                nonlocal furthest
+                while step >= furthest:
+                    if tree.is_new:
+                        furthest = await tree.agree(step, key=lambda step: step)
+                    elif (mean := await tree.reduce((x, 1), _add, _divide)) is not None:
+                        return mean
+                return x  # the others are past this step
+
+            yield average
+
+    def traffic(self, topology: Topology, floats: int) -> Traffic:
+        return _acknowledged(2 * (topology.sites - 1), floats + 1)
+
+
+def _add(shares: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, int]:
+    values, counts = zip(*shares, strict=True)
+    return np.sum(values, axis=0), sum(counts)
+
+
+def _divide(total: tuple[np.ndarray, int]) -> np.ndarray:
+    return total[0] / total[1]
+
+
+def _acknowledged(messages: int, floats: int) -> Traffic:
+    return Traffic(2 * messages, messages * (8 * floats + 2 * HEADER.size), exact=False)

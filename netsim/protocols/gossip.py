@@ -1,0 +1,117 @@
+"""Network-wide means and maxima from rounds between neighbours.
+
+Each function uses the steps that extend `step` by one number. Without `step`, they follow the
+site's last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netsim.runtime.envelope import Step
+from netsim.runtime.site import Site
+
+if TYPE_CHECKING:
+    from netsim.protocols.reliable import Channel
+
+
+def within(step: Step | None, number: int) -> Step | None:
+    return None if step is None else (*step, number)
+
+
+async def network_max(
+    site: Site, value: float, *, step: Step | None = None, over: Channel | None = None
+) -> float:
+    """The largest value at any site, in as many rounds as the diameter, of one float each."""
+    for hop in range(site.prior.diameter):
+        heard = await (over or site).exchange(float(value), step=within(step, hop))
+        value = max([value, *heard.values()])
+    return float(value)
+
+
+async def push_sum(
+    site: Site, x: ArrayLike, rounds: int, *, step: Step | None = None
+) -> np.ndarray:
+    """The mean, by push-sum with running sums. It works on directed graphs too.
+
+    A message holds all the mass ever sent on its link, so the next one to arrive makes up for any
+    that were lost, and a duplicate adds nothing. The limit is the exact mean.
+    """
+    value = np.asarray(x, float)
+    mass = np.append(value, 1.0)  # the last entry is the weight
+    given = np.zeros_like(mass)
+    taken: dict[Hashable, Any] = {}
+    for number in range(rounds):
+        mass /= len(site.neighbors) + 1
+        given += mass
+        for peer, total in (await site.exchange(given, step=within(step, number))).items():
+            mass += total - taken.get(peer, 0)
+            taken[peer] = total
+        if mass[-1] > 1e-100:  # a site that hears nothing gives all its weight away
+            value = (mass[:-1] / mass[-1]).reshape(value.shape)
+    return value
+
+
+async def chebyshev(
+    site: Site, x: ArrayLike, rounds: int, *, step: Step | None = None
+) -> np.ndarray:
+    """The mean, by the Chebyshev polynomial in W that is least on the rest of its spectrum.
+
+    It needs about the square root of the rounds that `mix` does, and knows the spectrum's ends.
+    """
+    lowest, highest = site.prior.spectrum
+    centre, radius = (highest + lowest) / 2, (highest - lowest) / 2
+    contraction = radius / (1 - centre)
+    before = value = np.asarray(x, float)
+    boost = 2.0
+    for number in range(rounds):
+        mixed = await site.mix(value, 1, step=within(step, number))
+        shifted = (mixed - centre * value) / (1 - centre)
+        if number:
+            boost = 1 / (1 - contraction**2 * boost / 4)
+            shifted = before + boost * (shifted - before)
+        before, value = value, shifted
+    return value
+
+
+async def gossip(
+    site: Site, x: ArrayLike, rounds: int, *, step: Step, patience: float | None = None
+) -> np.ndarray:
+    """The mean, by randomized pairwise gossip, without synchronized rounds.
+
+    In each of `rounds` slots a site calls one random neighbour, at a random moment, and both move
+    to their midpoint. A slot lasts `patience`, by default four link delays. Calls are answered
+    only at the same `step`, so sites should start together. A lost answer biases the mean.
+    """
+    value = np.array(x, float)
+    if not site.neighbors:
+        return value
+    slot = patience or 4 * site.prior.longest_delay(value.nbytes) + 1e-6
+    tag = f"netsim.gossip {step}"
+
+    async def answer_until(end: float) -> None:
+        nonlocal value
+        while True:
+            try:
+                message = await site.recv(tag, timeout=max(0, end - site.now))
+            except TimeoutError:
+                return
+            is_call, sent = message.payload
+            if is_call:
+                # The caller gains what this site gives up, whatever either has done meanwhile.
+                change = (value - sent) / 2
+                site.send(message.sender, (b"", change), tag)
+                value = value - change
+            else:
+                value = value + sent
+
+    start = site.now
+    for number in range(rounds):
+        await answer_until(start + (number + site.rng.random()) * slot)
+        site.send(site.neighbors[site.rng.integers(len(site.neighbors))], (b"?", value), tag)
+    await answer_until(start + (rounds + 1) * slot)
+    return value

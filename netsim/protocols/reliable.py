@@ -1,0 +1,221 @@
+"""Delivery in order and once, by acknowledgement and retry, over any links."""
+
+from __future__ import annotations
+
+import asyncio
+import struct
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from netsim.runtime.envelope import Step
+from netsim.runtime.payload import size_of
+from netsim.runtime.site import Site
+
+TAG = "netsim.reliable"
+# Kind, the sender's incarnation, a number, and: in an ack, the incarnation that it answers; in the
+# rest, the lowest number that the sender has not given up on.
+HEADER = struct.Struct("<BHII")
+ACK, PROBE, DATA, ROUND = range(4)
+
+
+class Channel(Protocol):
+    """Rounds between neighbours: a `Site` itself, or a `Reliable` over it."""
+
+    async def exchange(self, x: Any, *, step: Step | None = None) -> dict[Hashable, Any]: ...
+    async def mix(
+        self, x: ArrayLike, rounds: int = 1, *, step: Step | None = None
+    ) -> np.ndarray: ...
+
+
+def channel(site: Site, *, reliable: bool) -> AbstractAsyncContextManager[Channel]:
+    """For an algorithm that leaves the choice to its user."""
+    return Reliable(site) if reliable else nullcontext(site)
+
+
+@dataclass
+class _Peer:
+    next_out: int = 0
+    unacked: dict[int, asyncio.TimerHandle] = field(default_factory=dict)
+    incarnation: int = 0
+    next_in: int = 0
+    early: dict[int, tuple[int, Any]] = field(default_factory=dict)
+    rounds: dict[Step, Any] = field(default_factory=dict)
+
+
+class Reliable:
+    """Use as `async with Reliable(site) as link`, at every site.
+
+    A neighbour that leaves a message unacknowledged `attempts` times is `suspected`: nothing waits
+    for it, and each message to it is tried once, until one is acknowledged. The ledger counts the
+    overhead in the phases reliable.ack, reliable.retry and reliable.probe.
+    """
+
+    def __init__(self, site: Site, attempts: int = 20) -> None:
+        if set(site.neighbors) != set(site.in_neighbors):
+            raise ValueError("reliable delivery needs links in both directions")
+        self.site = site
+        self.suspected: set[Hashable] = set()
+        self.on_message: Callable[[Hashable, Any], None] = lambda *mail: self._mail.append(mail)
+        self.on_change: Callable[[Hashable], None] = lambda peer: None  # lost, back or restarted
+        self._attempts = attempts
+        self._peers = {peer: _Peer() for peer in site.neighbors}
+        self._mail: list[tuple[Hashable, Any]] = []
+        self._news = asyncio.Event()
+        self._round: tuple[Step, Any] | None = None  # this site's latest
+        self._largest = 0  # bytes in one frame so far, which an ack may have to queue behind
+
+    async def __aenter__(self) -> Self:
+        self._server = asyncio.create_task(self._serve())
+        return self
+
+    async def __aexit__(self, failure: type | None, *_: object) -> None:
+        """Stay until all that was sent is settled, and neighbours have stopped asking for acks."""
+        self.on_change = lambda peer: None
+        try:
+            while not failure and self._peers:
+                heard = await self._listen(4 * max(map(self._timeout, self._peers)))
+                if not (heard or any(peer.unacked for peer in self._peers.values())):
+                    break
+        finally:
+            self._server.cancel()
+            for peer in self._peers.values():
+                _forget(peer)
+
+    def send(self, peer: Hashable, payload: Any) -> None:
+        self._start(peer, DATA, self.site.pack(payload, peer))
+
+    async def recv(self) -> tuple[Hashable, Any]:
+        """The next (sender, payload)."""
+        while not self._mail:
+            await self._listen(None)
+        return self._mail.pop(0)
+
+    async def exchange(self, x: Any, *, step: Step | None = None) -> dict[Hashable, Any]:
+        """As `Site.exchange`, but only a suspected neighbour, or one that skipped, is missing."""
+        before = self._round[0] if self._round else (-1,)
+        now = (*before[:-1], before[-1] + 1) if step is None else step
+        self._round = now, self.site.pack(x)
+        for name in self._peers:
+            self._start(name, ROUND, self._round)
+        peers = self._peers.items()
+        await self.wait(lambda: [n for n, p in peers if not any(s >= now for s in p.rounds)])
+        heard = {name: peer.rounds[now] for name, peer in peers if now in peer.rounds}
+        for _, peer in peers:
+            peer.rounds = {later: x for later, x in peer.rounds.items() if later > now}
+        return heard
+
+    async def mix(self, x: ArrayLike, rounds: int = 1, *, step: Step | None = None) -> np.ndarray:
+        """As `Site.mix`. Nothing is lost, so the network's mean is kept."""
+        value, weights = np.asarray(x, float), self.site.weights
+        for number in range(rounds):
+            heard = await self.exchange(value, step=None if step is None else (*step, number))
+            value = value + sum(weights[peer] * (other - value) for peer, other in heard.items())
+        return value
+
+    async def wait(self, awaited: Callable[[], Iterable[Hashable]]) -> None:
+        """Until `awaited()` names only suspected neighbours. Silent ones are probed."""
+        patience = 16
+        while peers := [peer for peer in awaited() if peer not in self.suspected]:
+            if not await self._listen(patience * self._timeout(peers[0])):
+                for peer in peers:
+                    self.probe(peer)
+                patience = min(2 * patience, 1024)
+
+    def probe(self, peer: Hashable) -> None:
+        """Ask for an ack, to learn whether the neighbour is there."""
+        if not self._peers[peer].unacked:
+            with self.site.phase("reliable.probe"):
+                self._start(peer, PROBE, None)
+
+    async def _listen(self, timeout: float | None) -> bool:
+        self._news.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                return await self._news.wait()
+        return False
+
+    def _timeout(self, peer: Hashable) -> float:
+        delay, me, size = self.site.prior.delay, self.site.id, self._largest
+        return 2 * (delay(me, peer, size) + delay(peer, me, size)) + 1e-6
+
+    def _start(self, name: Hashable, kind: int, payload: Any) -> None:
+        peer, loop = self._peers[name], asyncio.get_running_loop()
+        number, peer.next_out = peer.next_out, peer.next_out + 1
+        self._largest = max(self._largest, HEADER.size + size_of(payload))
+
+        def attempt(count: int) -> None:
+            lowest = next(iter(peer.unacked), number)
+            header = HEADER.pack(kind, self.site.incarnation, number, lowest)
+            self.site.send(name, (header, payload), TAG)
+            if name not in self.suspected:
+                wait = self._timeout(name) * min(4, 1.25 ** (count - 1))
+                peer.unacked[number] = loop.call_later(wait, retry, count + 1)
+
+        def retry(count: int) -> None:
+            if count <= self._attempts:
+                with self.site.phase("reliable.retry"):
+                    attempt(count)
+            else:
+                _forget(peer)
+                self.suspected.add(name)
+                self.on_change(name)
+                self._news.set()
+
+        attempt(1)
+
+    async def _serve(self) -> None:
+        while True:
+            name, _, (header, payload), _ = await self.site.recv(TAG)
+            kind, incarnation, number, extra = HEADER.unpack(header)
+            peer = self._peers[name]
+            if incarnation < peer.incarnation:
+                continue
+            back = incarnation > peer.incarnation
+            if back:
+                peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
+            if kind == ACK and extra == self.site.incarnation:
+                if timer := peer.unacked.pop(number, None):
+                    timer.cancel()
+                back |= name in self.suspected
+                self.suspected.discard(name)  # only an ack shows that both directions work
+            if back:
+                if self._round:
+                    with self.site.phase("reliable.retry"):
+                        self._start(name, ROUND, self._round)
+                self.on_change(name)
+            if kind != ACK:
+                with self.site.phase("reliable.ack"):
+                    ack = HEADER.pack(ACK, self.site.incarnation, number, incarnation)
+                    self.site.send(name, (ack, None), TAG)
+                if name in self.suspected and kind != PROBE:
+                    self.probe(name)
+                self._accept(name, number, extra, (kind, payload))
+            if kind in (DATA, ROUND) or back:
+                self._news.set()
+
+    def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> None:
+        peer = self._peers[name]
+        if number >= peer.next_in:
+            peer.early[number] = frame
+        for due in sorted(peer.early):
+            if due > max(peer.next_in, lowest):
+                break
+            peer.next_in = due + 1
+            kind, payload = peer.early.pop(due)
+            if kind == DATA:
+                self.on_message(name, payload)
+            elif kind == ROUND:
+                peer.rounds[payload[0]] = payload[1]
+            if kind != PROBE:
+                self._news.set()
+
+
+def _forget(peer: _Peer) -> None:
+    for timer in peer.unacked.values():
+        timer.cancel()
+    peer.unacked.clear()

@@ -1,0 +1,35 @@
+"""Traffic worked out from a formula."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from netsim.network.topology import Topology
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What a run sends on a faultless network. If not `exact`, an estimate or a ceiling."""
+
+    messages: int
+    payload_bytes: int
+    exact: bool = True
+
+    @classmethod
+    def of_rounds(cls, topology: Topology, rounds: int, floats: int) -> Traffic:
+        """In each round, every site sends so many floats to every neighbour."""
+        stages = topology.stages or [topology]
+        messages = rounds * sum(stage.links for stage in stages) // len(stages)
+        return cls(messages, 8 * floats * messages, exact=len(stages) == 1)
+
+    def __add__(self, other: Traffic) -> Traffic:
+        return Traffic(
+            self.messages + other.messages,
+            self.payload_bytes + other.payload_bytes,
+            self.exact and other.exact,
+        )
+
+    def __mul__(self, times: int) -> Traffic:
+        return Traffic(times * self.messages, times * self.payload_bytes, self.exact)
+
+    __rmul__ = __mul__

@@ -1,0 +1,132 @@
+"""Exact reduction over a spanning tree that the sites build, and build again when it breaks."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Hashable
+from typing import Any, Self, TypeVar
+
+from netsim.base import seeds
+from netsim.protocols.reliable import Reliable
+from netsim.runtime.site import Site
+
+T = TypeVar("T")
+Name = tuple[int, int]  # of a tree: how many rebuilds came before it, and its root's rank
+ANNOUNCEMENT = struct.Struct("<IQ?")  # a name, and whether the receiver is the sender's parent
+
+
+class Tree:
+    """Use as `async with Tree(site) as tree`, at every site.
+
+    Each site starts a tree of its own and joins any with a greater name that a neighbour announces,
+    so the greatest spans the network; site 0 is its first root. A site that loses its parent or a
+    child, or sees a neighbour come back, starts a tree with a greater name than any it knows.
+
+    Sites may then be at different points of their work, so on each new tree they first `agree`:
+
+        while not done:
+            if tree.is_new:
+                state = await tree.agree(state, key=progress)
+            if (total := await tree.reduce(share(state), sum)) is not None:
+                state = advance(state, total)
+    """
+
+    def __init__(self, site: Site) -> None:
+        self.is_new = True
+        self.parent: Hashable | None = None
+        self._site = site
+        self._link = Reliable(site)
+        self._link.on_message, self._link.on_change = self._on_message, self._on_change
+        # Scrambled ranks keep the election short on a line of rising numbers.
+        self._rank = seeds.key("rank", site.index) >> 1 if site.index else 2**63
+        self._name: Name = (0, self._rank)
+        self._heard: dict[Hashable, tuple[Name, bool]] = {}  # each neighbour's announcement
+        self._values: dict[Hashable, Any] = {}  # from children and the parent, on this tree
+
+    async def __aenter__(self) -> Self:
+        await self._link.__aenter__()
+        self._join(self._name, None)
+        return self
+
+    async def __aexit__(self, *failure: Any) -> None:
+        self._link.on_message = lambda peer, payload: None
+        await self._link.__aexit__(*failure)
+
+    @property
+    def children(self) -> list[Hashable]:
+        child = self._name, True
+        return [peer for peer in self._live if self._heard.get(peer) == child]
+
+    async def agree(self, value: T, key: Callable[[T], Any]) -> T:
+        """The value, of all sites', with the greatest `key`."""
+        while True:
+            self.is_new = False
+            best = await self.reduce((value,), lambda offers: max(offers, key=lambda o: key(o[0])))
+            if best is not None:
+                return best[0]
+
+    async def reduce(
+        self,
+        value: Any,
+        merge: Callable[[list[Any]], Any],
+        conclude: Callable[[Any], Any] = lambda total: total,
+        relay: Callable[[Any], Any] = lambda total: total,
+    ) -> Any:
+        """What the root makes of all values, or None if the tree has changed since `agree`.
+
+        Each site merges its value, which comes first, with its children's, and sends its parent
+        `relay` of that. The root sends `conclude` of its own down to everybody, unchanged.
+        """
+        link = self._link
+        for peer in self._site.neighbors:
+            if peer in link.suspected:
+                link.probe(peer)
+        await link.wait(lambda: () if self.is_new else self._awaited())
+        if self.is_new:
+            return None
+        total = merge([value, *(self._values.pop(child) for child in self.children)])
+        if (parent := self.parent) is None:
+            verdict = conclude(total)
+        else:
+            link.send(parent, (relay(total),))
+            await link.wait(lambda: () if self.is_new or parent in self._values else [parent])
+            if self.is_new:
+                return None
+            verdict = self._values.pop(parent)
+        for child in self.children:
+            link.send(child, (verdict,))
+        return verdict
+
+    @property
+    def _live(self) -> list[Hashable]:
+        return [peer for peer in self._site.neighbors if peer not in self._link.suspected]
+
+    def _awaited(self) -> list[Hashable]:
+        """Neighbours yet to say where they stand in this tree, and children yet to report."""
+        standing = ((peer, *self._heard.get(peer, (None, False))) for peer in self._live)
+        return [
+            peer
+            for peer, name, is_child in standing
+            if name != self._name or (is_child and peer not in self._values)
+        ]
+
+    def _join(self, name: Name, parent: Hashable | None) -> None:
+        self._name, self.parent, self._values, self.is_new = name, parent, {}, True
+        with self._site.phase("tree.build"):
+            for peer in self._site.neighbors:
+                self._link.send(peer, ANNOUNCEMENT.pack(*name, peer == parent))
+
+    def _on_message(self, peer: Hashable, payload: Any) -> None:
+        if isinstance(payload, bytes):
+            rebuilds, rank, is_child = ANNOUNCEMENT.unpack(payload)
+            self._heard[peer] = (rebuilds, rank), is_child
+            if (rebuilds, rank) > self._name and peer not in self._link.suspected:
+                self._join((rebuilds, rank), peer)
+        elif peer in self._heard and self._heard[peer][0] == self._name:  # links keep order
+            self._values[peer] = payload[0]
+
+    def _on_change(self, peer: Hashable) -> None:
+        lost = peer in self._link.suspected
+        if not lost or peer == self.parent or self._heard.get(peer) == (self._name, True):
+            latest = max([self._name, *(name for name, _ in self._heard.values())])
+            self._join((latest[0] + 1, self._rank), None)

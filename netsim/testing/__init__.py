@@ -1,0 +1,1 @@
+"""Fault-injection tests for your own algorithms."""
