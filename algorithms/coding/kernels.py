@@ -1,0 +1,189 @@
+"""Compiled inner loops. Import this where it is used: numba is slow to load."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+FAST = {"reassoc", "contract"}  # lets sums vectorize, and keeps NaN and infinity as they are
+BLOCK = 2**15  # correlations computed at once, to stay in cache
+MAGNITUDE = 2**63 - 1
+
+
+@njit(cache=True, fastmath=FAST)
+def omp(
+    samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Batch OMP: each sample's atoms, padded with -1, and their coefficients.
+
+    It works on correlations alone. Row t of `basis` holds every atom's correlation with the t-th
+    chosen atom after orthogonalization, so its chosen columns are the Cholesky factor.
+    """
+    count, size = len(samples), len(atoms)
+    chosen = np.full((count, sparsity), -1, np.int32)
+    coefficients = np.zeros((count, sparsity))
+    gram, transposed = atoms @ atoms.T, np.ascontiguousarray(atoms.T)
+    basis, along = np.empty((sparsity, size)), np.empty(sparsity)
+    # The largest correlation is found as the largest integer: a float's bits without the sign
+    # sort like its magnitude, and its last few can carry the atom's number.
+    mask = 1
+    while mask < size:
+        mask = 2 * mask + 1
+    rows = max(64, BLOCK // size)
+    for first in range(0, count, rows):
+        left = samples[first : first + rows] @ transposed
+        bits = left.view(np.int64)
+        for row in range(len(left)):
+            s, used, floor, energy = first + row, 0, 0.0, np.inf
+            if tolerance:
+                energy = (samples[s] ** 2).sum()
+            for t in range(sparsity):
+                top = 0
+                for k in range(size):
+                    top = max(top, (bits[row, k] & (MAGNITUDE - mask)) | (mask - k))
+                j = mask - (top & mask)
+                height = gram[j, j]
+                for u in range(t):
+                    height -= basis[u, j] ** 2
+                # Stop if nothing is left to explain, or the best atom is in the span of the rest.
+                if abs(left[row, j]) <= floor or height <= 1e-12 or energy <= tolerance:
+                    break
+                floor = floor or 1e-12 * abs(left[row, j])
+                inverse = 1 / np.sqrt(height)
+                step = along[t] = left[row, j] * inverse
+                chosen[s, t], used, energy = j, t + 1, energy - step**2
+                if used < sparsity:
+                    for k in range(size):
+                        basis[t, k] = gram[j, k] * inverse
+                    for u in range(t):
+                        overlap = basis[u, j] * inverse
+                        for k in range(size):
+                            basis[t, k] -= overlap * basis[u, k]
+                    for k in range(size):
+                        left[row, k] -= step * basis[t, k]
+                coefficients[s, t] = inverse  # until the back substitution
+            for t in range(used - 1, -1, -1):
+                value = along[t]
+                for u in range(t + 1, used):
+                    value -= basis[t, chosen[s, u]] * coefficients[s, u]
+                coefficients[s, t] *= value
+    return chosen, coefficients
+
+
+@njit(cache=True, fastmath=FAST)
+def residuals(
+    samples: np.ndarray, atoms: np.ndarray, chosen: np.ndarray, coefficients: np.ndarray
+) -> np.ndarray:
+    left = samples.copy()
+    for s in range(len(left)):
+        for t in range(chosen.shape[1]):
+            k, weight = chosen[s, t], coefficients[s, t]
+            if k >= 0:
+                for n in range(left.shape[1]):
+                    left[s, n] -= weight * atoms[k, n]
+    return left
+
+
+@njit(cache=True)
+def by_atom(
+    chosen: np.ndarray, coefficients: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Codes regrouped so that atom k has `users[starts[k]:starts[k + 1]]`, with their weights."""
+    counts = np.zeros(size + 1, np.int64)
+    for atom in chosen.ravel():
+        counts[atom + 1] += atom >= 0
+    starts = np.cumsum(counts)
+    users, weights, places = np.empty(starts[-1], np.int64), np.empty(starts[-1]), starts.copy()
+    for s in range(len(chosen)):
+        for t in range(chosen.shape[1]):
+            k = chosen[s, t]
+            if k >= 0:
+                users[places[k]], weights[places[k]] = s, coefficients[s, t]
+                places[k] += 1
+    return starts, users, weights
+
+
+@njit(cache=True, fastmath=FAST)
+def add_back(
+    left: np.ndarray, users: np.ndarray, weights: np.ndarray, atom: np.ndarray
+) -> np.ndarray:
+    error = np.empty((len(users), len(atom)))
+    for row, s in enumerate(users):
+        for n in range(len(atom)):
+            error[row, n] = left[s, n] + weights[row] * atom[n]
+    return error
+
+
+@njit(cache=True, fastmath=FAST)
+def take_out(
+    left: np.ndarray, users: np.ndarray, weights: np.ndarray, atom: np.ndarray, error: np.ndarray
+) -> None:
+    for row, s in enumerate(users):
+        weight = 0.0
+        for n in range(len(atom)):
+            weight += error[row, n] * atom[n]
+        weights[row] = weight
+        for n in range(len(atom)):
+            left[s, n] = error[row, n] - weight * atom[n]
+
+
+@njit(cache=True, fastmath=FAST)
+def pull(
+    left: np.ndarray, starts: np.ndarray, users: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    size = len(starts) - 1
+    pulls, usage = np.zeros((size, left.shape[1])), np.zeros(size)
+    for k in range(size):
+        for place in range(starts[k], starts[k + 1]):
+            s, weight = users[place], weights[place]
+            usage[k] += weight**2
+            for n in range(left.shape[1]):
+                pulls[k, n] += weight * left[s, n]
+    return pulls, usage
+
+
+@njit(cache=True, fastmath=FAST)
+def direction(z: np.ndarray) -> np.ndarray:
+    """z at unit length, or zero. Dividing by its peak first keeps the squares in range."""
+    peak = squares = 0.0
+    for value in z:
+        peak = max(peak, abs(value))
+    if peak == 0:
+        return np.zeros_like(z)
+    unit = z / peak
+    for value in unit:
+        squares += value * value
+    unit *= 1 / np.sqrt(squares)
+    return unit
+
+
+@njit(cache=True, fastmath=FAST)
+def power_step(error: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """M q, for M = error.T @ error and q = direction(z)."""
+    q = direction(z)
+    product = np.zeros_like(q)
+    for row in range(len(error)):
+        weight = 0.0
+        for n in range(len(q)):
+            weight += error[row, n] * q[n]
+        for n in range(len(q)):
+            product[n] += weight * error[row, n]
+    return product
+
+
+@njit(cache=True, fastmath=FAST)
+def converged_direction(error: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Power iterations from `start`, and whether they settled to rounding in good time."""
+    q = start
+    for _ in range(60):
+        before, q = q, direction(power_step(error, q))
+        if ((q - before) ** 2).sum() < 1e-24:
+            return q, True
+    return q, False
+
+
+@njit(cache=True, fastmath=FAST)
+def oriented(z: np.ndarray, otherwise: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The direction of z, or of `otherwise` if z is zero, signed to agree with `reference`."""
+    q = direction(z if z.any() else otherwise)
+    return q if (q * reference).sum() >= 0 else -q

@@ -1,0 +1,44 @@
+"""The `split:` block: how the rows of one data set are dealt out among sites."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from netsim import Config, InputError, Setting
+
+
+class Split(Config):
+    kind: Literal["even", "unequal", "by_class", "dirichlet"] = Field(
+        "even",
+        description="even: equal random shares. unequal: shares of random size. "
+        "by_class: sorted by label, then cut. dirichlet: each class in shares of random size.",
+    )
+    alpha: float = Field(1.0, gt=0, description="For shares of random size: lower is more uneven.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, block: Any) -> Any:
+        return {"kind": block} if isinstance(block, str) else block
+
+    def deal(self, setting: Setting, count: int, labels: np.ndarray | None) -> list[np.ndarray]:
+        """The numbers of each site's rows."""
+        sites, rng = len(setting.sites), setting.rng("split")
+        order = rng.permutation(count)
+
+        def unevenly(rows: np.ndarray) -> list[np.ndarray]:
+            shares = rng.dirichlet(np.full(sites, self.alpha))
+            return np.split(rows, np.rint(np.cumsum(shares[:-1]) * len(rows)).astype(int))
+
+        if self.kind == "even":
+            return np.array_split(order, sites)
+        if self.kind == "unequal":
+            return unevenly(order)
+        if labels is None:
+            raise InputError(f"a {self.kind} split needs data with labels", "split")
+        if self.kind == "by_class":
+            return np.array_split(order[np.argsort(labels[order], kind="stable")], sites)
+        by_class = [unevenly(order[labels[order] == label]) for label in np.unique(labels)]
+        return [rng.permutation(np.concatenate(own)) for own in zip(*by_class, strict=True)]

@@ -1,0 +1,1 @@
+"""Tasks: what sites are given, and how what they learn is judged."""

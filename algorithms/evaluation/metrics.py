@@ -1,0 +1,32 @@
+"""Measures of dictionaries that need no data. Rows are atoms of unit length."""
+
+from __future__ import annotations
+
+import numpy as np
+
+MATCH = 0.99
+
+
+def unit(atoms: np.ndarray) -> np.ndarray:
+    """Rows at unit length. A zero row stays zero, and no scale overflows."""
+    peaks = np.abs(atoms).max(axis=-1, keepdims=True, initial=0)
+    scaled = atoms / np.where(peaks > 0, peaks, 1)
+    return scaled / np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
+
+
+def recovery(atoms: np.ndarray, truth: np.ndarray) -> float:
+    """The share of true atoms that some atom matches at |cos| > 0.99."""
+    return float((np.abs(truth @ atoms.T).max(axis=1) > MATCH).mean())
+
+
+def disagreement(dictionaries: list[np.ndarray]) -> float:
+    """The largest distance of a dictionary from their mean, relative to the mean's norm."""
+    mean = np.mean(dictionaries, axis=0)
+    furthest = max(float(np.linalg.norm(atoms - mean)) for atoms in dictionaries)
+    return furthest / (float(np.linalg.norm(mean)) or 1)
+
+
+def turn(before: np.ndarray, after: np.ndarray) -> float:
+    """The sine of the largest angle between matching rows: the norm in (27)."""
+    along = np.sum(before * after, axis=-1, keepdims=True)
+    return float(np.linalg.norm(after - along * before, axis=-1).max())

@@ -1,0 +1,112 @@
+"""K-SVD at one site: the centralized and the local baseline of its distributed forms."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from algorithms.coding.codes import Codes
+from algorithms.coding.lasso import fista, fista_flops
+from algorithms.coding.omp import omp
+from algorithms.dictionary import DictionaryLearner
+from algorithms.evaluation.metrics import turn
+from algorithms.evaluation.representation import Representation
+from netsim import Algorithm, Count, Site, Topology
+from netsim.protocols import Traffic
+
+LASSO_STEPS = 100
+DUPLICATE = 0.99  # the |cos| above which one atom repeats another
+
+
+class KSVD(DictionaryLearner):
+    """Aharon, Elad and Bruckstein's K-SVD, on each site's own data. It sends nothing."""
+
+    kind: str = "ksvd"
+    iterations: Count = Field(40, description="Td, rounds of coding and updating every atom.")
+    tolerance: float | None = Field(
+        None, gt=0, description="Stop once no atom turns by more than this in an iteration."
+    )
+    coder: Literal["omp", "lasso"] = "omp"
+    penalty: float | None = Field(
+        None, gt=0, description="The lasso's tau over a sample's norm; by default 1.2 / sqrt(dim)."
+    )
+    replace_atoms: bool = Field(False, description="Renew atoms that are unused or duplicates.")
+
+    async def run(self, site: Site) -> np.ndarray:
+        atoms = self.initial_dictionary(site, site.data.shape[1])
+        for iteration in range(self.iterations):
+            before, codes = atoms.copy(), self.code(site.data, atoms)
+            starts, flops = self.random_starts(site, iteration, atoms), codes.flops
+            for k in range(self.atoms):
+                error = codes.error_without(k)
+                z = top_direction(self.evidence(k, atoms, codes, error), atoms[k])
+                atoms[k] = self.new_atom(z, atoms[k], starts[k], starts[-1])
+                codes.refit(k, atoms[k], error)
+                flops += 2 * error.size * min(error.shape)
+            await site.compute(flops)
+            site.record(iteration, dictionary=atoms)
+            if self.tolerance and turn(before, atoms) <= self.tolerance:
+                break
+        return atoms
+
+    def code(self, samples: np.ndarray, atoms: np.ndarray) -> Codes:
+        if self.coder == "omp":
+            return omp(samples, atoms, self.sparsity)
+        norms = np.linalg.norm(samples, axis=1, keepdims=True)
+        tau = (self.penalty or 1.2 / np.sqrt(samples.shape[1])) * norms  # (25)
+        dense = fista(samples, atoms, tau, LASSO_STEPS)
+        return Codes.from_dense(samples, atoms, dense, fista_flops(samples, atoms, LASSO_STEPS))
+
+    @staticmethod
+    def random_starts(site: Site, iteration: int, atoms: np.ndarray) -> np.ndarray:
+        """Shared by all sites: a row for each atom, then d_ref, which never changes."""
+        starts = site.shared_stream("power", iteration).normal(size=atoms.shape)
+        return np.vstack([starts, site.shared_stream("reference").normal(size=atoms.shape[1])])
+
+    def evidence(self, k: int, atoms: np.ndarray, codes: Codes, error: np.ndarray) -> np.ndarray:
+        """What atom k should fit: its own error or, if it is a duplicate, the worst residuals."""
+        if not (self.replace_atoms and k and np.abs(atoms[:k] @ atoms[k]).max() > DUPLICATE):
+            return error
+        worst = np.argsort(-np.einsum("sn,sn->s", codes.residual, codes.residual))
+        return codes.residual[worst[: 1 + len(worst) // self.atoms]]
+
+    def new_atom(
+        self, z: np.ndarray, old: np.ndarray, start: np.ndarray, reference: np.ndarray | None
+    ) -> np.ndarray:
+        """z at unit length, on the side of `reference`. If z is zero, nobody used the atom."""
+        from algorithms.coding.kernels import oriented
+
+        unused = start if self.replace_atoms else old
+        return oriented(z, unused, old if reference is None else reference)
+
+    def traffic(self, topology: Topology, task: Representation) -> Traffic | None:
+        return Traffic(0, 0)
+
+    def baseline(self, name: str, task: Representation) -> Algorithm:
+        shared = KSVD.model_fields.keys() - {"kind", "compression"}
+        return KSVD(**{field: getattr(self, field) for field in shared})
+
+
+def top_direction(error: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """The first right singular vector of `error`, or zero if it has none."""
+    from algorithms.coding.kernels import converged_direction
+
+    if error.size < 4000:  # small enough that a few products beat a call to LAPACK
+        direction, settled = converged_direction(error, guess)
+        if settled and direction.any():
+            return direction
+    if not error.any():
+        return np.zeros_like(guess)
+    error = error / np.abs(error).max()
+    if len(error) >= error.shape[1]:
+        return _top_eigenvector(error.T @ error)
+    return _top_eigenvector(error @ error.T) @ error
+
+
+def _top_eigenvector(matrix: np.ndarray) -> np.ndarray:
+    from scipy.linalg import eigh
+
+    last = len(matrix) - 1
+    return eigh(matrix, subset_by_index=(last, last), check_finite=False)[1][:, 0].copy()
