@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(scope="session")
+def scenarios():
+    return Path(__file__).parents[1] / "scenarios"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds mnist/ and topologies/."""
+    if not os.environ.get("NETSIM_DATA"):
+        pytest.skip("set NETSIM_DATA to a folder with mnist/ and topologies/")
+    return Path(os.environ["NETSIM_DATA"])
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs `python -m netsim ...` in the test's own folder."""
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "netsim", *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    return run
