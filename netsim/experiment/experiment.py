@@ -262,6 +262,11 @@ def _site_table(topology: Topology, outcome: Outcome) -> dict[str, list[Any]]:
         "computing_s": computing,
         "waiting_s": waiting,
         "down_s": down,
+        **{
+            axis: [position for _, position in topology.graph.nodes(data=axis)]
+            for axis in ("longitude", "latitude")
+            if any(axis in attributes for _, attributes in topology.graph.nodes(data=True))
+        },
     }
 
 
