@@ -1,0 +1,63 @@
+"""Turns a `Chart` into files."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib.style
+from matplotlib import ticker
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from netsim.experiment.interfaces import Chart
+from netsim.experiment.store import atomically
+from netsim.report.style import RC
+from netsim.report.tables import write_csv
+
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def save(chart: Chart, stem: Path) -> None:
+    """Write `stem`.csv, .png and .pdf."""
+    write_csv(stem.with_suffix(".csv"), chart.table)
+    with drawn(chart) as figure:
+        with atomically(stem.with_suffix(".png")) as png:
+            FigureCanvasAgg(figure).print_png(png)
+        figure.set_layout_engine(None)  # it has run, and costs more than drawing does
+        with atomically(stem.with_suffix(".pdf")) as pdf:
+            figure.savefig(pdf, metadata={"Title": chart.title, "CreationDate": None})
+
+
+@contextmanager
+def drawn(chart: Chart) -> Iterator[Figure]:
+    """The chart in netsim's style, whatever the user's matplotlibrc or backend."""
+    with matplotlib.style.context(["default", RC]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # the CSV has the name
+        figure = Figure(layout="constrained")
+        chart.draw(figure)
+        for axes in figure.axes:
+            for axis in (axes.xaxis, axes.yaxis):
+                if isinstance(axis.get_major_formatter(), ticker.LogFormatterSciNotation):
+                    axis.set_major_formatter(_PlainLog())
+                if isinstance(axis.get_minor_formatter(), ticker.LogFormatterSciNotation):
+                    axis.set_minor_formatter(_PlainLog())
+        yield figure
+
+
+class _PlainLog(ticker.LogFormatter):
+    """Matplotlib labels a log axis in mathtext, which the style turns off."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        if not super().__call__(x, pos) and x:
+            return ""
+        assert self.axis
+        if all(1e-3 <= abs(end) < 1e5 for end in self.axis.get_view_interval()) or not x:
+            return self.fix_minus(f"{x:g}")
+        exponent = math.floor(math.log10(abs(x)) + 1e-9)
+        factor = f"{x / 10.0**exponent:.3g}\N{MULTIPLICATION SIGN}"
+        power = f"10{str(exponent).translate(_RAISED)}"
+        return power if factor[:-1] == "1" else self.fix_minus(factor) + power
