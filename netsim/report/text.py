@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from netsim.base.units import TIME
+
 NOTHING = "-"
 
 
@@ -46,3 +48,7 @@ def share(part: float, whole: float = 1) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:,.0f} s" if seconds >= 999.5 else TIME.show(seconds)
