@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numba import njit
 
-from netsim.network.delays import LOGNORMAL, NORMAL, PARETO, REPLAY
+from netsim.network.delays import LOGNORMAL, PARETO, REPLAY
 from netsim.network.link_table import BAD_LOSS, GOOD_LOSS, LAW, LAW_A, LAW_B, TO_BAD, TO_GOOD
 
 # Independent draws for one message.
@@ -58,8 +58,7 @@ def _extra_delay(key: int, number: int, law: np.ndarray, samples: np.ndarray) ->
     if kind == PARETO:
         return a * (u ** (-1 / b) - 1)
     gaussian = math.sqrt(-2 * math.log(u)) * math.cos(2 * math.pi * v)
-    assert kind in (NORMAL, LOGNORMAL)
-    return a * gaussian if kind == NORMAL else a * math.exp(b * gaussian)
+    return a * math.exp(b * gaussian) if kind == LOGNORMAL else a * gaussian
 
 
 @njit(cache=True)

@@ -135,8 +135,12 @@ class Crash(SiteFault):
 
     kind: str = "crash"
 
+    @property
+    def for_good(self) -> bool:
+        return self.until is None
+
     def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
-        return [controls.crash(site, for_good=self.until is None) for site in targets]
+        return [controls.crash(site, for_good=self.for_good) for site in targets]
 
 
 class Pause(SiteFault):

@@ -59,8 +59,8 @@ class Injector:
         self._step: int | None = None
         self._awaited: list[tuple[int, Undo]] = []  # (iteration, what to do then)
 
-    def add(self, fault: Fault) -> Undo:
-        """Schedule a fault; returns a way to end it early."""
+    def add(self, fault: Fault, *, at_once: bool = False) -> Undo:
+        """Schedule a fault, or begin it `at_once`; returns a way to end it early."""
         emulation = self._emulation
         targets, rng = aim(fault, self._added, emulation.topology, emulation.seed)
         self._added += 1
@@ -84,10 +84,13 @@ class Injector:
                     undo()
             over = True
 
-        self._at(fault.at, begin, rng)
+        if at_once:
+            self._act(begin)
+        else:
+            self._at(fault.at, begin, rng)
         if fault.until:
             self._at(fault.until, end, rng)
-        return end
+        return functools.partial(self._act, end)
 
     def reach(self, step: int) -> None:
         """A site has recorded `step`."""
@@ -100,10 +103,12 @@ class Injector:
 
     def _at(self, moment: Moment, action: Undo, rng: np.random.Generator) -> None:
         unit, earliest, latest = moment.span()
-        if unit == "iteration":
-            self._awaited.append((int(earliest), action))
-        else:
+        if unit == "time":
             self.later(rng.uniform(earliest, latest) - self._loop.time(), action)
+        elif self._step is not None and earliest <= self._step:
+            self.later(0, action)
+        else:
+            self._awaited.append((int(earliest), action))
 
     def later(self, seconds: float, action: Undo, *, idle: bool = False) -> Undo:
         time = self._loop.now + nanoseconds(seconds)
