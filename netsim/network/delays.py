@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,6 +12,7 @@ from netsim.base.config import ScenarioPath
 from netsim.base.errors import InputError
 from netsim.base.plugins import Plugin
 from netsim.base.units import SECOND, TIME, Duration
+from netsim.network.tables import TableFormat
 
 FLAT, NORMAL, LOGNORMAL, PARETO, REPLAY = range(5)
 
@@ -89,51 +90,36 @@ class Pareto(Distribution):
         return Shape(mean, base=least, law=PARETO, a=least, b=self.alpha)
 
 
-class Replay(Distribution):
-    """Measured delays from a CSV file, in order. Each link starts at its own place, and wraps."""
+class Replay(TableFormat, Distribution):
+    """Measured delays from a table, in order. Each link starts at its own place, and wraps."""
 
     kind: str = "replay"
     path: ScenarioPath
-    unit: str = Field("ms", pattern="^(ns|us|ms|s)$")
-    column: str | None = Field(None, description="Its heading; not needed if it is the only one.")
-    separator: str = ","
-    decimal: str = "."
-    skip_rows: int = Field(0, ge=0, description="Lines above the table.")
+    unit: Literal["ns", "us", "ms", "s"] = Field("ms", description="Of bare numbers.")
+    column: str | int | None = Field(
+        None, description="Its heading, or its number from 1; not needed if it is the only one."
+    )
 
     def form(self) -> Shape:
-        delays = self._read() * TIME.units[self.unit] * SECOND
+        try:
+            delays = self._read() * TIME.units[self.unit] * SECOND
+        except InputError as error:
+            raise error.under("path") from None
         return Shape(delays.mean(), law=REPLAY, samples=tuple(delays))
 
     def _read(self) -> np.ndarray:
-        import pandas as pd
-
-        try:
-            table = pd.read_csv(
-                self.path,
-                sep=self.separator,
-                skiprows=self.skip_rows,
-                header=None,
-                dtype=str,
-                keep_default_na=False,
-            ).map(str.strip)
-        except (OSError, ValueError) as error:
-            raise InputError(f"can't read {self.path}: {error}", "path") from None
-        table = table[(table != "").any(axis=1)]
-        headings = list(table.iloc[0]) if len(table) else []
-        if self.column not in headings and (self.column is not None or len(headings) != 1):
+        table = self.read_table(self.path)
+        if not len(table):
+            raise InputError(f"{self.path} holds no delays")
+        if self.column is None and table.width > 1:
             raise InputError(
-                f"{self.path} begins with {headings}; name the delays' `column`, "
-                "and check `separator`, `decimal` and `skip_rows`",
-                "column",
+                f"{self.path} has {table.width} columns, {table.headings or 'without headings'}; "
+                'name that of the delays as `column`, or for decimal commas set decimal: ","'
             )
-        cells = table.iloc[:, headings.index(self.column) if self.column else 0]
-        delays = pd.to_numeric(cells.str.replace(self.decimal, "."), errors="coerce")
-        if self.column or cells.iloc[0][:1].isalpha():
-            delays = delays.iloc[1:]
-        bad = delays.index[~(np.isfinite(delays) & (delays >= 0))]
-        if len(bad):
-            row = bad[0] + 1 + self.skip_rows
-            raise InputError(f"{self.path}, row {row}: {cells[bad[0]]!r} is not a delay", "path")
-        if delays.empty:
-            raise InputError(f"{self.path} holds no delays", "path")
-        return delays.to_numpy(float)
+        column = 0 if self.column is None else table.find(self.column)
+        units = {name: scale / TIME.units[self.unit] for name, scale in TIME.units.items()}
+        delays = table.numbers([column], units=units)[:, 0]
+        for row in np.flatnonzero((delays < 0) | (delays > 86_400 * units["s"]))[:1]:
+            place = table.place(row, column)
+            raise InputError(f"{place}: {delays[row]:g} {self.unit} is not a delay of up to a day")
+        return delays

@@ -12,6 +12,7 @@ import numpy as np
 from netsim.base import limits
 from netsim.base.errors import InputError, suggest
 from netsim.network.mixing import Mixing
+from netsim.network.weights import check_matrix
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -60,7 +61,11 @@ class Topology:
         self.in_starts = np.searchsorted(self.receiver[self.incoming], np.arange(self.sites + 1))
 
         self.weight, self.own_weight = self._weigh(weights)
-        self.stages = [self._stage(edges, weights) for edges in schedule]
+        try:
+            limits.at_most(limits.LINKS, len(schedule) * self.sites, "sites times rounds")
+            self.stages = [self._stage(edges, weights) for edges in schedule]
+        except InputError as error:
+            raise error.under("schedule") from None
 
     def index(self, site: SiteId) -> int:
         """A site's number. Names match as text, so that YAML's 3 finds GraphML's '3'."""
@@ -123,8 +128,10 @@ class Topology:
 
     def _weigh(self, weights: WeightRule | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(weights, np.ndarray):
+            check_matrix(weights, self)
             weight = weights[self.receiver, self.sender].astype(float)
-        elif weights in ("metropolis", "local_degree"):
+            return weight, 1 - np.bincount(self.receiver, weight, self.sites)
+        if weights in ("metropolis", "local_degree"):
             larger = np.maximum(self.degree[self.sender], self.degree[self.receiver])
             weight = 1 / (larger + (weights == "metropolis"))
         else:
@@ -140,4 +147,7 @@ class Topology:
         for a, b in edges:
             self.link(a, b)
             graph.add_edge(self.ids[self.index(a)], self.ids[self.index(b)])
+        if isinstance(weights, np.ndarray):  # an idle link's weight stays with the site
+            weights = weights * nx.to_numpy_array(graph, weight=None).T
+            weights += np.diag(1 - weights.sum(axis=1))
         return Topology(graph, weights)

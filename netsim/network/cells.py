@@ -1,0 +1,164 @@
+"""A table of any format, whose mistakes are named by file, row and column."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from netsim.base.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*([num\xb5]?s|%)?")
+_MAYBE_GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
+
+
+@dataclass
+class Table:
+    """Cells, whose index is the row's number in the file. Methods take columns from 0."""
+
+    path: Path
+    cells: DataFrame
+    headings: list[str] = field(default_factory=list)  # empty if the file has none
+    notes: list[str] = field(default_factory=list)  # what was assumed, for the user to see
+    vectors: Mapping[str, np.ndarray] = field(default_factory=dict)  # other variables of the file
+    sample_shape: tuple[int, ...] = ()  # of a row, if the array had more than two axes
+    decimal: str | None = "."  # None if the cells have to show it
+    thousands: str | None = None
+    grouping_marks: str = ","  # those that might group thousands in a file with this separator
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def width(self) -> int:
+        return self.cells.shape[1]
+
+    def find(self, column: str | int) -> int:
+        """The place of a column that a user gave by its heading, or by its number from 1."""
+        if isinstance(column, int):
+            if not 1 <= column <= self.width:
+                raise InputError(f"{self.path} has columns 1 to {self.width}, and no {column}")
+            return column - 1
+        if not self.headings:
+            raise InputError(
+                f"{self.path} has no headings, so no column {column!r}; give the column's "
+                "number from 1, or check `header` and `skip_rows`"
+            )
+        for spelling in (str, str.casefold):
+            found = [
+                n for n, name in enumerate(self.headings) if spelling(name) == spelling(column)
+            ]
+            if len(found) > 1:
+                raise InputError(f"{self.path} has {len(found)} columns {column!r}; give a number")
+            if found:
+                return found[0]
+        raise InputError(f"{self.path} has no column {column!r}; {suggest(column, self.headings)}")
+
+    def text(self, column: int) -> list[str]:
+        """A column of names, as they are spelled. None may be blank."""
+        names = [spelled(cell) for cell in self.cells.iloc[:, column].to_numpy(object, na_value="")]
+        if "" in names:
+            raise InputError(f"{self.place(names.index(''), column)}: the cell is empty")
+        return names
+
+    def numbers(
+        self,
+        columns: Sequence[int],
+        *,
+        units: Mapping[str, float] | None = None,
+        blanks: bool = False,
+    ) -> np.ndarray:
+        """Finite float64 rows. A cell may end in one of `units`; with `blanks`, empty is NaN."""
+        part = self.cells.iloc[:, list(columns)]
+        typed = all(dtype.kind in "biuf" for dtype in part.dtypes)
+        cells = part.to_numpy(float, na_value=np.nan) if typed else part.to_numpy(object)
+        decimal = "." if typed else self.decimal or self._decimal_mark(cells, columns)
+        values = None
+        if typed or (decimal == "." and not self.thousands):
+            values = _plain_numbers(cells)
+        if values is None:
+            parse = _Parser(decimal, self.thousands, units or {})
+            values = np.vectorize(parse, otypes=[float])(cells)
+        for row, column in np.argwhere(~np.isfinite(values)):
+            if not blanks or spelled(cells[row, column]):
+                raise self._bad_cell(row, columns[column], spelled(cells[row, column]))
+        return np.ascontiguousarray(values)
+
+    def place(self, row: int, column: int) -> str:
+        heading = f" ({self.headings[column]})" if self.headings and self.headings[column] else ""
+        return f"{self.path}, row {self.cells.index[row]}, column {column + 1}{heading}"
+
+    def _decimal_mark(self, cells: np.ndarray, columns: Sequence[int]) -> str:
+        """The mark of the first number that can be read in only one way."""
+        doubtful = None
+        for place, cell in enumerate(cells.flat):
+            marks = [mark for mark in ".," if mark in cell]
+            if len(marks) == 1 and looks_numeric(cell):
+                if marks[0] not in self.grouping_marks or not _MAYBE_GROUPED.fullmatch(cell):
+                    return marks[0]
+                doubtful = doubtful or (*divmod(place, len(columns)), marks[0])
+        if doubtful:
+            row, column, mark = doubtful
+            raise InputError(
+                f"{self.place(row, columns[column])}: {cells[row, column]!r} may be a fraction "
+                f'or a number in the thousands; set decimal: "{mark}" or thousands: "{mark}"'
+            )
+        return "."
+
+    def _bad_cell(self, row: int, column: int, cell: str) -> InputError:
+        problem = f"{cell!r:.60} is not a finite number" if cell else "the cell is empty"
+        if looks_numeric(cell) and re.search(r"\d[.,'\s]\d", cell):
+            problem += "; check `decimal` and `thousands`"
+        elif row and row == len(self) - 1 and self.cells.dtypes.iloc[column].kind == "O":
+            problem += "; if this row is a footer, set `skip_footer`"
+        return InputError(f"{self.place(row, column)}: {problem}")
+
+
+def looks_numeric(cell: str) -> bool:
+    """Whether it is a number in anybody's spelling."""
+    return bool(_NUMERIC.fullmatch(cell.strip()))
+
+
+def spelled(cell: object) -> str:
+    """A cell as a name: MATLAB's 3.0 is 3, and text is as it was typed."""
+    if isinstance(cell, float | np.floating) and float(cell).is_integer():
+        return str(int(cell))
+    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+
+
+def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
+    try:
+        return cells.astype(float, copy=not cells.flags.writeable)
+    except (ValueError, TypeError):
+        return None
+
+
+@dataclass(frozen=True)
+class _Parser:
+    """Reads one cell as a number, or as NaN."""
+
+    decimal: str
+    thousands: str | None
+    units: Mapping[str, float]
+
+    def __call__(self, cell: object) -> float:
+        text, scale = str(cell).strip().replace("\N{MINUS SIGN}", "-"), 1.0
+        if self.units and (unit := re.search(r"[^\d\s.,]+$", text)) and unit[0] in self.units:
+            text, scale = text[: unit.start()], self.units[unit[0]]
+        if self.thousands:
+            mark = r"\s" if self.thousands == " " else re.escape(self.thousands)
+            text = re.sub(rf"(?<=\d){mark}(?=\d{{3}}(?!\d))", "", text)
+        if self.decimal == "," and "." in text:
+            return math.nan
+        try:
+            return float(text.replace(self.decimal, ".")) * scale
+        except ValueError:
+            return math.nan
