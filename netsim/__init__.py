@@ -32,12 +32,15 @@ if TYPE_CHECKING:
     from netsim.experiment.interfaces import Task as Task
     from netsim.experiment.result import Result as Result
     from netsim.experiment.store import load as load
+    from netsim.experiment.sweep.result import SweepResult as SweepResult
     from netsim.network.links import LinkModel as LinkModel
     from netsim.network.links import Packet as Packet
     from netsim.network.topology import Topology as Topology
     from netsim.runtime.envelope import Message as Message
     from netsim.runtime.outcome import Outcome as Outcome
     from netsim.runtime.site import Site as Site
+    from netsim.studies import load_sweep as load_sweep
+    from netsim.studies import sweep as sweep
 
 _EXPORTS = {
     "api": ["run", "simulate"],
@@ -50,11 +53,13 @@ _EXPORTS = {
     ],
     "experiment.result": ["Result"],
     "experiment.store": ["load"],
+    "experiment.sweep.result": ["SweepResult"],
     "network.links": ["LinkModel", "Packet"],
     "network.topology": ["Topology"],
     "runtime.envelope": ["Message"],
     "runtime.outcome": ["Outcome"],
     "runtime.site": ["Site"],
+    "studies": ["load_sweep", "sweep"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

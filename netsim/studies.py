@@ -1,1 +1,131 @@
 """The calls that run and read sweeps."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from netsim.base.errors import InputError, require
+from netsim.experiment.experiment import Progress
+from netsim.experiment.source import Source
+from netsim.experiment.sweep import folder as stored
+from netsim.experiment.sweep.grid import Grid
+from netsim.experiment.sweep.manifest import Run
+from netsim.experiment.sweep.plan import Plan
+from netsim.experiment.sweep.pools import Pool, local_pool
+from netsim.experiment.sweep.result import SweepResult, run_columns
+from netsim.experiment.sweep.schedule import finishing
+from netsim.report.tables import write_csv
+
+TABLE_SHARE = 0.01  # of the client's time, spent on keeping results.csv up to date
+
+
+def sweep(
+    scenario: str | os.PathLike | Mapping[str, Any],
+    *,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    trials: int | None = None,
+    metric: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    out: str | os.PathLike | None = None,
+    overwrite: bool = False,
+) -> SweepResult:
+    """Run every combination of the values in `vary`, by dotted key, in paired trials.
+
+    It uses `jobs` processes, by default one a core, or the Dask cluster whose address or `Client`
+    is `scheduler`. With `out`, runs are stored as they end, the same call resumes, and the tables
+    and report are written. Raises `InputError`; a run that fails is a row with its cause.
+    """
+    source = Source.of(scenario).with_values(set or {})
+    plan = Plan.of(Grid.of(source, vary, trials=trials, metric=metric))
+    study = Study(plan, None if out is None else Path(out), jobs, scheduler, overwrite)
+    result = study.run()
+    if result.folder:
+        publish(result, result.folder)
+    return result
+
+
+def load_sweep(folder: str | os.PathLike) -> SweepResult:
+    """Read a stored sweep, finished or not. No plug-in is imported, and nothing is unpickled."""
+    manifest = stored.read_manifest(Path(folder))
+    return SweepResult(manifest, stored.read_runs(Path(folder), manifest), Path(folder))
+
+
+def redraw(folder: str | os.PathLike) -> list[str]:
+    """Write a stored sweep's tables, figures and page again. Returns what could not be drawn."""
+    return publish(load_sweep(folder), Path(folder))
+
+
+def publish(result: SweepResult, folder: Path) -> list[str]:
+    from netsim.report.sweep_page import write_report
+
+    write_csv(folder / "results.csv", run_columns(result._manifest, result._runs))
+    write_csv(folder / "summary.csv", result.summary.to_dict("list"))
+    write_csv(folder / "curves.csv", result.curves.to_dict("list"))
+    return write_report(result, folder)
+
+
+class Study:
+    """A sweep under way. `runs` holds those that have ended, from earlier attempts too."""
+
+    def __init__(
+        self, plan: Plan, folder: Path | None, jobs: int | None, scheduler: Any, overwrite: bool
+    ) -> None:
+        self._plan, self._folder = plan, folder
+        self._table_due = -math.inf
+        self.total = len(plan.manifest.cells) * plan.manifest.trials
+        self._pool = _pool(plan, jobs, scheduler)  # first, so that a wrong address clears nothing
+        with contextlib.ExitStack() as on_error:
+            on_error.callback(self._pool.close)
+            self.runs = stored.prepare(folder, plan, overwrite) if folder else {}
+            on_error.pop_all()
+
+    def run(self, progress: Progress = lambda *_: None) -> SweepResult:
+        """However it ends, results.csv then holds every run that did."""
+        with contextlib.closing(self._pool):
+            try:
+                progress("runs", len(self.runs), self.total)
+                for cell, trial, run in finishing(self._plan, self.runs, self._pool):
+                    self._check_files(run)
+                    if self._folder:
+                        stored.save_run(self._folder, cell, trial, run)
+                    self.runs[cell.id, trial] = run
+                    if time.monotonic() >= self._table_due:
+                        self._write_table()
+                    progress("runs", len(self.runs), self.total)
+            finally:
+                self._write_table()
+        return SweepResult(self._plan.manifest, self.runs, self._folder)
+
+    def _check_files(self, run: Run) -> None:
+        for path, digest in run.data_hashes.items():
+            if self._plan.files.get(path, digest) != digest:
+                raise InputError(
+                    f"{path} changed while the sweep ran; put it back and resume, or start anew"
+                )
+
+    def _write_table(self) -> None:
+        started = time.monotonic()
+        if self._folder:
+            write_csv(self._folder / "results.csv", run_columns(self._plan.manifest, self.runs))
+        self._table_due = started + (time.monotonic() - started) / TABLE_SHARE
+
+
+def _pool(plan: Plan, jobs: int | None, scheduler: Any) -> Pool:
+    if scheduler is None:
+        if jobs is not None and jobs < 1:
+            raise InputError(f"jobs should be at least 1, not {jobs}; leave it out for every core")
+        return local_pool(jobs)
+    if jobs is not None:
+        raise InputError("give either jobs or a scheduler: a cluster has its own number of workers")
+    require("distributed", "dask")
+    from netsim.experiment.sweep.cluster import DaskPool
+
+    return DaskPool(scheduler, plan.files)

@@ -1,5 +1,86 @@
 """`sweep`."""
 
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from netsim.base.errors import InputError
+from netsim.cli import common
+from netsim.cli.common import File, Overwrite, Settings
+
 app = typer.Typer()
+
+
+@app.command()
+def sweep(
+    file: File,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="A key and its values, as in links.loss=0,0.1."),
+    ] = None,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="Runs of each cell, on paired seeds.")
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What the report leads with.")
+    ] = None,
+    settings: Settings = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", help="Processes to use; by default one a core.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="By default results/FILE-sweep.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a scenario over a grid of values, in paired trials. The same command resumes."""
+    from netsim.experiment.sweep.grid import Grid
+    from netsim.experiment.sweep.plan import Plan
+    from netsim.report.sweep_terminal import print_sweep
+    from netsim.report.text import printable
+    from netsim.studies import Study, publish
+
+    folder = out or Path("results", f"{file.stem}-sweep")
+    grid = Grid.of(common.read_source(file, settings), _read(vary), trials=trials, metric=metric)
+    with common.progress_bars() as progress:
+        plan = Plan.of(grid, progress)
+    study = Study(plan, folder, jobs, scheduler, overwrite)
+
+    def stored() -> str:
+        return printable(f"{len(study.runs):,} of {study.total:,} runs are stored in {folder}")
+
+    if study.runs:
+        print(f"Resuming: {stored()}.", file=sys.stderr)
+    try:
+        with common.progress_bars() as progress:
+            result = study.run(progress)
+    except KeyboardInterrupt:
+        print(f"Interrupted: {stored()}. The same command resumes.", file=sys.stderr)
+        raise typer.Exit(common.INTERRUPTED) from None
+    except OSError as error:
+        common.complain(f"{error}; {stored()}, and the same command resumes")
+        raise typer.Exit(common.FAILED) from None
+    print_sweep(result, publish(result, folder))
+    if any(run.cause for run in study.runs.values()):
+        raise typer.Exit(common.FAILED)
+
+
+def _read(options: list[str] | None) -> dict[str, Any]:
+    from netsim.experiment.source import read_yaml
+
+    vary = {}
+    for option in options or ():
+        key, equals, values = (part.strip() for part in option.partition("="))
+        if not equals or not key:
+            raise InputError(f"--vary takes KEY=A,B, as in links.loss=0,0.1, not {option!r}")
+        if key in vary:
+            raise InputError(f"{key} is varied twice; give all its values in one --vary")
+        vary[key], _ = read_yaml(f"[{values}]", f"--vary {key}")
+    return vary

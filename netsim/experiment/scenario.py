@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, SerializeAsAny, field_validator
 
 from netsim.experiment.interfaces import Algorithm, DataSource, Evaluation
+from netsim.experiment.sweep.block import SweepBlock
 from netsim.network.graphs import GraphKind
 from netsim.runtime.settings import Conditions
 
@@ -20,6 +21,7 @@ class Scenario(Conditions):
     algorithm: SerializeAsAny[Algorithm]
     baselines: tuple[BaselineName, ...] = ("centralized", "local")
     evaluation: Evaluation = Field(default_factory=Evaluation)
+    sweep: SweepBlock | None = Field(None, exclude=True)  # it decides nothing about one run
 
     @field_validator("baselines")
     @classmethod

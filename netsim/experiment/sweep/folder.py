@@ -1,0 +1,113 @@
+"""A sweep on disk: sweep.json, and in runs/ a folder for each cell with a file for each trial."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from netsim.base.errors import InputError
+from netsim.experiment.source import write_yaml
+from netsim.experiment.store import atomically, check_destination
+from netsim.experiment.sweep.labels import leaves
+from netsim.experiment.sweep.manifest import FORMAT_VERSION, Cell, Manifest, Run
+from netsim.experiment.sweep.plan import Plan
+
+Runs = dict[tuple[str, int], Run]  # by cell id and trial
+TABLES = ("results.csv", "summary.csv", "curves.csv")
+WAY_OUT = "choose another folder, or pass --overwrite"
+
+
+def prepare(folder: Path, plan: Plan, overwrite: bool) -> Runs:
+    """Make `folder` this sweep's, and return the runs in it that need not run again."""
+    ours = (folder / "sweep.json").exists()
+    check_destination(folder, overwrite or ours)
+    if overwrite:
+        _clear(folder)
+    elif ours:
+        _check_unchanged(folder, plan.manifest)
+    elif taken := [name for name in TABLES if (folder / name).exists()]:
+        raise InputError(f"{folder} already holds {taken[0]}; {WAY_OUT}")
+    _write(folder / "sweep.json", plan.manifest.model_dump_json())
+    for cell in plan.manifest.cells:
+        _write(folder / scenario_file(cell), write_yaml(plan.scenarios[cell.id].settings))
+    return {key: run for key, run in read_runs(folder, plan.manifest).items() if run.task}
+
+
+def scenario_file(cell: Cell) -> str:
+    return f"runs/{cell.id}/scenario.yaml"
+
+
+def save_run(folder: Path, cell: Cell, trial: int, run: Run) -> None:
+    _write(_run_file(folder, cell, trial), run.model_dump_json())
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / "sweep.json"
+    try:
+        stored = json.loads(path.read_bytes())
+        if (version := stored["format_version"]) > FORMAT_VERSION:
+            raise InputError(f"it has format {version}, and this netsim reads {FORMAT_VERSION}")
+        return Manifest.model_validate(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        raise InputError(f"{path} is damaged: {key}: {first['msg']}") from None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"can't read a sweep from {path}: {error}") from None
+
+
+def read_runs(folder: Path, manifest: Manifest) -> Runs:
+    """A file that a power cut left damaged counts as a run still to do."""
+    runs = {}
+    for cell in manifest.cells:
+        for trial in range(manifest.trials):
+            try:
+                text = _run_file(folder, cell, trial).read_bytes()
+                runs[cell.id, trial] = Run.model_validate_json(text)
+            except (FileNotFoundError, ValidationError):
+                continue
+    return runs
+
+
+def _run_file(folder: Path, cell: Cell, trial: int) -> Path:
+    return folder / "runs" / cell.id / f"{trial}.json"
+
+
+def _write(path: Path, text: str) -> None:
+    with atomically(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def _clear(folder: Path) -> None:
+    """Only what netsim wrote: the folder may hold other things, in runs/ too."""
+    for cell in folder.glob(f"runs/{'[0-9a-f]' * 16}"):
+        shutil.rmtree(cell)
+    for name in (*TABLES, "report.html", "result.json"):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _check_unchanged(folder: Path, manifest: Manifest) -> None:
+    """A sweep may gain values and trials. Runs that it would leave out mean that it is another."""
+    wanted = {cell.id for cell in manifest.cells}
+    for old in read_manifest(folder).cells:
+        if old.id not in wanted and any((folder / "runs" / old.id).glob("*.json")):
+            changes = min((_changes(old, new) for new in manifest.cells), key=len)
+            if old.label not in {cell.label for cell in manifest.cells}:
+                changes = [f"it has the cell {old.label!r}, and this one does not"]
+            raise InputError(f"{folder} holds another sweep: {'; '.join(changes[:3])}; {WAY_OUT}")
+
+
+def _changes(old: Cell, new: Cell) -> list[str]:
+    before, after = leaves(old.settings), leaves(new.settings)
+    return [
+        f"{key} was {before.get(key, 'not set')} and is now {after.get(key, 'not set')}"
+        for key in before | after
+        if before.get(key) != after.get(key)
+    ] + [
+        f"{path} has changed"
+        for path in old.files | new.files
+        if old.files.get(path) != new.files.get(path)
+    ]

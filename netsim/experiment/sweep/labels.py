@@ -1,0 +1,79 @@
+"""Short names for the values that a key takes, whole blocks included."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from netsim.base.config import Config
+
+LONGEST = 80
+Leaves = dict[str, str]
+
+
+def is_block(value: Any) -> bool:
+    return isinstance(value, dict | list | Config)
+
+
+def shown(value: Any) -> str:
+    """A single value, as YAML writes it."""
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return json.dumps(value) if isinstance(value, bool | None) else str(value)
+
+
+def labels(values: Sequence[Any]) -> list[str]:
+    """A block is named by its kind, and by what sets it apart from others of that kind."""
+    heads, settings = [_head(value) for value in values], [leaves(value) for value in values]
+    differing = {
+        head: _differing([own for its, own in zip(heads, settings, strict=True) if its == head])
+        for head in set(heads)
+    }
+    found = []
+    for place, (head, own) in enumerate(zip(heads, settings, strict=True), 1):
+        details = (f"{_short(key, own)}={own[key]}" for key in own if key in differing[head])
+        label = " ".join(filter(None, [head, *details])) or f"#{place}"
+        found.append(label if len(label) <= LONGEST else f"{label[:LONGEST]}... #{place}")
+    return found
+
+
+def leaves(value: Any) -> Leaves:
+    """Every single value in a block, by dotted key."""
+    return {".".join(key): shown(leaf) for key, leaf in _walk(value, ())}
+
+
+def _walk(value: Any, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, Config):
+        value = value.model_dump(mode="json")
+    if not is_block(value):
+        yield key, value
+        return
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _walk(item, (*key, str(name)))
+
+
+def _head(value: Any) -> str:
+    if value is None or (is_block(value) and not value):
+        return "none"
+    if isinstance(value, list):
+        return "+".join(filter(None, map(_head, value)))
+    if is_block(value):
+        return leaves(value).get("kind", "").rpartition(":")[2]
+    return shown(value)
+
+
+def _differing(blocks: list[Leaves]) -> set[str]:
+    keys = {key for block in blocks for key in block} - {""}
+    return {key for key in keys if len({block.get(key) for block in blocks}) > 1}
+
+
+def _short(key: str, block: Leaves) -> str:
+    """The key's last name, if no other key of the block ends in it."""
+
+    def last(key: str) -> str:
+        names = [name for name in key.split(".") if not name.isdigit() and name != "kind"]
+        return names[-1] if names else key
+
+    alike = {other.rstrip(".0123456789") for other in block if last(other) == last(key)}
+    return last(key) if len(alike) == 1 else key

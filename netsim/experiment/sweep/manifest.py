@@ -1,0 +1,71 @@
+"""What a sweep stores. The fields here are the formats of sweep.json and of each run's file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from netsim.experiment.result import Curve
+
+FORMAT_VERSION = 1
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Level(_Stored):
+    label: str
+    values: list[bool | int | float | str]  # for each key of the axis, as results.csv shows it
+
+
+class Axis(_Stored):
+    """One entry of `vary`."""
+
+    keys: list[str]
+    levels: list[Level]
+
+
+class Cell(_Stored):
+    id: str  # a hash of `settings` and `files`; it names the cell's folder in runs/
+    label: str
+    levels: list[int]  # its place on each axis
+    seed: int  # of trial 0
+    # A path in the scenario's folder is relative to it, so that a study can move.
+    settings: dict[str, Any]
+    files: dict[str, str]  # SHA-256, by path
+
+
+class Manifest(_Stored):
+    format_version: int = FORMAT_VERSION
+    name: str
+    trials: int
+    metric: str | None
+    axes: list[Axis]
+    cells: list[Cell]
+
+    @property
+    def varied(self) -> list[str]:
+        return [key for axis in self.axes for key in axis.keys]
+
+
+class Run(_Stored):
+    """One trial of one cell. Without a `task` it gave no result, and a resumed sweep retries it."""
+
+    status: str
+    cause: str | None = None
+    warnings: list[str] = []
+    task: str | None = None
+    headline: str = ""
+    higher_is_better: list[str] = []
+    columns: dict[str, bool | int | float | str | None] = {}  # of results.csv
+    curves: dict[str, Curve] = {}  # by "network", "centralized" and "local"
+    wall_time_s: float = 0
+    versions: dict[str, str] = {}
+    data_hashes: dict[str, str] = {}
+
+
+def label_of(axes: Sequence[Axis], levels: Sequence[int]) -> str:
+    return ", ".join(axis.levels[level].label for axis, level in zip(axes, levels, strict=True))
