@@ -25,6 +25,16 @@ class Samples(netsim.Data):
     image_shape: tuple[int, ...] | None = None  # if a sample is a picture
 
 
+@dataclass(kw_only=True)
+class NoisyImage(Samples):
+    """Patches of `noisy`. Only evaluation sees `clean`."""
+
+    clean: np.ndarray
+    noisy: np.ndarray
+    noise: float  # its standard deviation
+    stride: int  # between the patches that denoising averages
+
+
 def hold_out(
     setting: Setting,
     rows: Mapping[int, np.ndarray],

@@ -34,10 +34,10 @@ def by_class(metrics: Mapping[str, Any], classes: Sequence[str]) -> dict[str, fl
     """`metrics` with the pooled rates of `score` spelled out, for each class that was tested."""
     found = dict(metrics)
     if (rates := found.pop("detection", None)) is not None:
-        for measure, over_sites in zip(MEASURES, (np.mean, np.min, np.max), strict=True):
-            for name, own in zip(classes, rates.T, strict=True):
-                if np.isfinite(own).all():
-                    found[f"{measure}.{name}"] = over_sites(own)
+        over_sites = rates.mean(axis=0), rates.min(axis=0), rates.max(axis=0)
+        for measure, own in zip(MEASURES, over_sites, strict=True):
+            named = zip(classes, own, strict=True)
+            found |= {f"{measure}.{name}": rate for name, rate in named if np.isfinite(rate)}
     return found
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,15 +10,17 @@ import numpy as np
 
 import netsim
 from algorithms.coding.omp import omp
-from algorithms.data.samples import Samples
+from algorithms.data.samples import NoisyImage, Samples
+from algorithms.evaluation import pictures
+from algorithms.evaluation.denoising import denoise, psnr
 from algorithms.evaluation.metrics import disagreement, recovery, turn, unit
-from netsim import InputError, Mean, Setting, Snapshot
+from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
 
 
 class Representation(netsim.Task):
     """`site.data` is the site's samples, as rows. Dictionaries are judged by OMP's residual."""
 
-    higher_is_better: ClassVar[frozenset[str]] = frozenset({"recovery", "accuracy"})
+    higher_is_better: ClassVar[frozenset[str]] = frozenset({"recovery", "accuracy", "psnr"})
     data: Samples
 
     def __init__(self, data: netsim.Data, algorithm: Any, setting: Setting) -> None:
@@ -44,6 +46,10 @@ class Representation(netsim.Task):
         }
         if self.data.truth is not None:
             found["recovery"] = float(np.mean([recovery(a, self.data.truth) for a in distinct]))
+        if snapshot.final and isinstance(data := self.data, NoisyImage):
+            restored = (denoise(data, own) for own in distinct[: self.setting.evaluation.sites])
+            found["psnr"] = float(np.mean([psnr(image, data.clean) for image in restored]))
+            found["noisy_psnr"] = psnr(data.noisy, data.clean)
         found["disagreement"] = disagreement(list(atoms.values()))
         if snapshot.down:
             stale = [state["dictionary"] for state in snapshot.down.values()]
@@ -83,4 +89,13 @@ class Representation(netsim.Task):
         arrays["dictionaries"] = arrays.pop("dictionary", np.array([nothing] * len(states)))
         if self.data.image_shape:
             arrays["image_shape"] = np.array(self.data.image_shape)
+        if isinstance(data := self.data, NoisyImage):
+            usable = (own for own in arrays["dictionaries"] if np.isfinite(own).all())
+            if (atoms := next(usable, None)) is not None:
+                arrays["clean_image"], arrays["noisy_image"] = data.clean, data.noisy
+                arrays["denoised_image"] = denoise(data, unit(atoms))
         return arrays
+
+    @classmethod
+    def figures(cls, result: Result) -> Iterable[Chart]:
+        return [*pictures.denoising_charts(result), *pictures.atom_charts(result)]

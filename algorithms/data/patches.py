@@ -1,0 +1,112 @@
+"""Square patches of an image, with noise if it is to be denoised."""
+
+from __future__ import annotations
+
+import math
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field, model_validator
+
+import netsim
+from algorithms.data.samples import NoisyImage, Samples
+from netsim import Count, InputError, ScenarioPath, Setting
+
+# Files inside the scikit-image package. It would download its other images.
+Shipped = Literal[
+    "astronaut", "brick", "camera", "chelsea", "coffee", "coins", "grass", "gravel", "moon", "text"
+]
+
+
+class Patches(netsim.DataSource):
+    """Patches from random places in a grey image, each less its mean. Pixels run from 0 to 1."""
+
+    kind: str = "patches"
+    image: Shipped | None = Field(None, description="One of scikit-image's; by default camera.")
+    path: ScenarioPath | None = Field(None, description="Your own image, in place of `image`.")
+    size: Count = Field(8, ge=2, description="The side of a patch, in pixels.")
+    samples_per_site: Count = Field(1000, description="Held-out patches are drawn in addition.")
+    view: Literal["whole", "strip"] = Field(
+        "whole", description="What a site draws from: all the image, or its own horizontal strip."
+    )
+    noise: float = Field(
+        0, ge=0, le=1, description="The deviation of Gaussian noise. Above 0, PSNR is measured."
+    )
+    stride: Count = Field(1, description="Pixels between the patches that denoising averages.")
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.image and self.path:
+            raise InputError("give either image or path, not both", "image")
+        if self.stride > self.size:
+            raise InputError(f"should be at most size, {self.size}, to cover every pixel", "stride")
+        return self
+
+    def load(self, setting: Setting) -> Samples:
+        file = self.path or _shipped(self.image or "camera")
+        clean = _read_grey(file)
+        if self.size > min(clean.shape):
+            raise InputError(f"{self.size} does not fit in an image of {clean.shape}", "size")
+        noisy = clean + self.noise * setting.rng("noise").normal(size=clean.shape)
+        local, held_out = self._draw(noisy, setting)
+        shape = (self.size, self.size)
+        plain = Samples(
+            local=local, held_out=held_out, dim=self.size**2, image_shape=shape, files=[file]
+        )
+        if not self.noise:
+            return plain
+        return NoisyImage(
+            **vars(plain), clean=clean, noisy=noisy, noise=self.noise, stride=self.stride
+        )
+
+    def _draw(self, image: np.ndarray, setting: Setting) -> tuple[dict, dict]:
+        """Training and held-out patches, no two of them from the same place."""
+        patches = sliding_window_view(image, (self.size, self.size))
+        sites, (height, width) = len(setting.sites), patches.shape[:2]
+        each = self.samples_per_site + math.ceil(setting.evaluation.holdout * self.samples_per_site)
+        share = height * width // sites
+        if each > share:
+            raise InputError(
+                f"each site needs {each:,} patches, held-out ones included, but the image has "
+                f"only {share:,} for each of {sites:,} sites",
+                "samples_per_site",
+            )
+        floats = len(setting.hosted) * each * self.size**2
+        netsim.fit_in_memory(8 * floats, "these patches", "samples_per_site")
+        places = np.arange(height * width)
+        if self.view == "whole":
+            places = setting.rng("places").permutation(places)
+        local, held_out, shares = {}, {}, np.array_split(places, sites)
+        for index in setting.hosted:
+            drawn = setting.rng("site", index).choice(shares[index], each, replace=False)
+            rows = patches[np.divmod(drawn, width)].reshape(each, -1)
+            rows -= rows.mean(axis=1, keepdims=True)
+            local[index], held_out[index] = np.split(rows, [self.samples_per_site])
+        return local, held_out
+
+
+def _shipped(name: str) -> Path:
+    return Path(str(files(netsim.require("skimage", "images")) / "data" / f"{name}.png"))
+
+
+def _read_grey(file: Path) -> np.ndarray:
+    """The image as a viewer shows it: upright, and on white where it is transparent."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(file) as stored:
+            netsim.fit_in_memory(64 * stored.width * stored.height, "its pixels")
+            image = ImageOps.exif_transpose(stored)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"can't read {file} as an image: {error}", "path") from None
+    if image.mode.startswith("I;16"):
+        return np.asarray(image) / 65535
+    if image.mode in ("I", "F"):
+        raise InputError(
+            f"{file} has 32-bit pixels, so its white is unknown; save it with 8 or 16 bits", "path"
+        )
+    white = Image.new("RGBA", image.size, "white")
+    return np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("L")) / 255
