@@ -1,5 +1,91 @@
 """`report` and `compare`."""
 
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from netsim.base.errors import InputError
+from netsim.cli.common import Overwrite
+
+if TYPE_CHECKING:
+    from netsim.experiment.result import Result
+
 app = typer.Typer()
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
+) -> None:
+    """Redraw report.html and the figures from stored results."""
+    from netsim.experiment import store
+    from netsim.report.run_page import draw_report
+    from netsim.report.terminal import print_result
+    from netsim.report.text import printable
+
+    if _is_sweep(folder):
+        from netsim.studies import redraw
+
+        redraw(folder)
+        print(printable(f"Wrote {folder / 'report.html'}"))
+        return
+    result = _load(folder)
+    store.check_destination(folder, overwrite=True)
+    result.warnings += draw_report(result, folder)
+    print_result(result)
+
+
+@app.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The folders of runs.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write a page, a figure and a CSV file.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Set stored runs side by side: what differs, how well each did, and at what cost."""
+    from netsim.experiment import store
+    from netsim.report import comparison
+    from netsim.report.console import show
+    from netsim.report.text import printable
+
+    runs = dict(zip(comparison.short_names(folders), map(_load, folders), strict=True))
+    if len(runs) < 2:
+        raise InputError("compare needs the folders of two or more different runs")
+    warnings = list(comparison.caveats(runs))
+    if out:
+        from netsim.report.comparison_page import write_comparison
+
+        if _is_sweep(out) or (out / "result.json").exists():
+            raise InputError(
+                f"{out} holds results with a report of their own; choose another --out"
+            )
+        store.check_destination(out, overwrite)
+        warnings += write_comparison(runs, out)
+    tables = comparison.side_by_side(runs)
+    show(comparison.verdict(runs), *tables, *(f"warning: {warning}" for warning in warnings))
+    if out:
+        print(printable(f"\nWrote {out / 'report.html'}"))
+
+
+def _is_sweep(folder: Path) -> bool:
+    return (folder / "results.csv").exists()
+
+
+def _load(folder: Path) -> Result:
+    from netsim.experiment import store
+
+    if _is_sweep(folder):
+        raise InputError(f"{folder} is a sweep, and its own report.html compares its runs")
+    if not (folder / "result.json").exists():
+        if folder.is_file():
+            raise InputError(f"{folder} is a file; give the folder that `run` wrote")
+        if not folder.exists():
+            raise InputError(f"there is no folder {folder}")
+        inside = next(iter(sorted(folder.glob("*/result.json"))), None)
+        hint = f"did you mean {inside.parent}?" if inside else "give the folder that `run` wrote"
+        raise InputError(f"{folder} has no result.json; {hint}")
+    return store.load(folder)

@@ -45,42 +45,42 @@ def panels(
     ]
 
 
-def legend_above(figure: Figure, entries: dict[str, Any], across: int = 5) -> None:
-    """Leave `legend_room` for it."""
-    figure.legend(
-        entries.values(), entries.keys(), loc="upper center", ncols=across, borderaxespad=0.1
-    )
+def legend_above(figure: Figure, entries: Iterable[tuple[str, Any]], across: int = 5) -> None:
+    """Of labels and their artists. Leave `legend_room` for it."""
+    labels, artists = zip(*entries, strict=True)
+    figure.legend(artists, labels, loc="upper center", ncols=across, borderaxespad=0.1)
 
 
 def legend_room(entries: int, across: int = 5) -> float:
     return 0.15 + LEGEND_ROW * math.ceil(entries / across)
 
 
-def size_axis(axis: Axis) -> None:
+def size_axis(axis: Axis, most: int = 4) -> None:
     """Ticks such as 10 MB."""
-    _few_ticks(axis)
+    _few_ticks(axis, most)
     axis.set_major_formatter(lambda value, _: SIZE.show(value) if value > 0 else "0")
 
 
-def time_axis(axis: Axis) -> None:
+def time_axis(axis: Axis, most: int = 4) -> None:
     """Ticks such as 5 ms."""
-    _few_ticks(axis)
+    _few_ticks(axis, most)
     axis.set_major_formatter(lambda value, _: duration(value) if value > 0 else "0")
 
 
-def count_axis(axis: Axis) -> None:
+def count_axis(axis: Axis, most: int = 4) -> None:
     """Whole ticks, such as 20 k."""
-    _few_ticks(axis, whole=True)
+    _few_ticks(axis, most, whole=True)
     axis.set_major_formatter(ticker.EngFormatter(useMathText=False))
 
 
-def _few_ticks(axis: Axis, whole: bool = False) -> None:
+def _few_ticks(axis: Axis, most: int, whole: bool = False) -> None:
+    """At most `most` ticks besides the first."""
     if axis.get_scale() == "log":
-        axis.set_major_locator(ticker.LogLocator(numticks=5))
+        axis.set_major_locator(ticker.LogLocator(numticks=most + 1))
         axis.set_minor_locator(ticker.NullLocator())
     else:
         axis.set_major_locator(
-            ticker.MaxNLocator(4, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+            ticker.MaxNLocator(most + 1, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
         )
 
 

@@ -70,6 +70,14 @@ def write_page(page: Page, folder: Path) -> list[str]:
     return renderer.problems
 
 
+def remove_page(folder: Path) -> None:
+    """Delete report.html and the figures that it links to, and no other file in figures/."""
+    page = folder / "report.html"
+    for link in re.findall(r'href="(figures/[\w-]+\.\w+)"', page.read_text("utf-8", "replace")):
+        (folder / link).unlink(missing_ok=True)
+    page.unlink()
+
+
 class _Renderer:
     """Charts may be a plug-in's code, so one that fails costs only itself."""
 
@@ -85,7 +93,7 @@ class _Renderer:
                 if isinstance(block, Chart):
                     with self._trying(f"the figure {block.name!r}"):
                         shown.append(self._figure(block))
-                else:
+                elif not isinstance(block, Table) or block.rows:
                     shown.append({"kind": type(block).__name__, "block": block})
         return shown
 

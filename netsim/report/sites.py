@@ -1,0 +1,71 @@
+"""What each site sent, and where its time went."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from netsim.experiment.interfaces import Chart
+from netsim.experiment.result import Result
+from netsim.report import style
+from netsim.report.axes import count_axis, panels, time_axis
+from netsim.report.text import label
+
+NAMED_UP_TO = 25  # sites
+PANELS = {
+    "sent": ("messages sent", style.BLUE),
+    "computing_s": ("time computing", style.GREEN),
+    "waiting_s": ("time waiting", style.ORANGE),
+    "down_s": ("time down", style.VERMILION),
+}
+
+
+def chart(result: Result) -> Chart | None:
+    shown = [name for name in PANELS if any(result.sites[name])]
+    if not shown:
+        return None
+    caption = "Each panel has its own scale."
+    if result.topology.sites > NAMED_UP_TO:
+        caption += " It also ranks the sites anew, from most to least."
+    title = "Messages and time by site"
+    return Chart("sites", title, partial(_draw, result, shown), result.sites, caption)
+
+
+def _draw(result: Result, shown: list[str], figure: Figure) -> None:
+    sites = result.topology.sites
+    names = [label(site, 18) for site in result.sites["id"]] if sites <= NAMED_UP_TO else []
+    left = 0.4 + 0.075 * max(map(len, names), default=4)
+    height = max(0.7, 0.135 * sites) if names else 1.6
+    row = panels(figure, len(shown), across=len(PANELS), height=height, left=left, gap=0.35)
+    for axes, name in zip(row, shown, strict=True):
+        title, color = PANELS[name]
+        (_bars if names else _ranked)(axes, np.array(result.sites[name], float), color)
+        axes.set(xlabel=title, xlim=(0, None), yticks=[])
+        axes.grid(axis="x")
+        (count_axis if name == "sent" else time_axis)(axes.xaxis, most=2 if len(shown) > 3 else 3)
+    if names:
+        row[0].set_yticks(range(sites), names, fontsize=7)
+        row[0].tick_params(axis="y", length=0)
+    else:
+        row[0].set_yticks([1, sites], ["1", f"{sites:,}"])
+    row[0].set_ylabel("site" if names else "sites, ranked")
+
+
+def _bars(axes: Axes, values: np.ndarray, color: str) -> None:
+    """As one outline with gaps in it, which is quicker than a patch for each bar."""
+    edges = (np.arange(len(values))[:, None] + [-0.35, 0.35]).ravel()
+    heights = np.column_stack([values, np.zeros(len(values))]).ravel()[:-1]
+    axes.stairs(heights, edges, orientation="horizontal", fill=True, color=color, linewidth=0)
+    axes.set_ylim(len(values) - 0.4, -0.6)
+
+
+def _ranked(axes: Axes, values: np.ndarray, color: str) -> None:
+    distinct, counts = np.unique(-values, return_counts=True)
+    edges = np.concatenate([[0], counts.cumsum()]) + 0.5
+    # An outline, so that one busy site among thousands is still seen.
+    outline = np.concatenate([[0], np.repeat(-distinct, 2), [0]]), np.repeat(edges, 2)
+    axes.fill_betweenx(outline[1], outline[0], color=color, linewidth=0.6)
+    axes.set_ylim(len(values) + 0.5, 0.5 - 0.02 * len(values))
