@@ -39,7 +39,7 @@ class Config(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, block: Any) -> Any:
+    def _validate_known_keys(cls, block: Any) -> Any:
         if isinstance(block, dict):
             for name, value in block.items():
                 field = cls.model_fields.get(name)

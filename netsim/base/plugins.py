@@ -37,7 +37,7 @@ class Plugin(Config):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _choose(cls, block: Any, validate: ModelWrapValidatorHandler[Any]) -> Any:
+    def _validate_by_kind(cls, block: Any, validate: ModelWrapValidatorHandler[Any]) -> Any:
         if "family" not in vars(cls):
             if isinstance(block, dict) and not cls.model_fields["kind"].default:
                 block = {"kind": address(cls), **block}

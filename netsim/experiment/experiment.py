@@ -20,12 +20,12 @@ from netsim.base.errors import InputError, RunError
 from netsim.base.plugins import address
 from netsim.experiment.baselines import Baseline, run_baseline
 from netsim.experiment.bench import Bench, sha256
+from netsim.experiment.interfaces import site_encoder
 from netsim.experiment.observer import Observer
 from netsim.experiment.result import PhaseTraffic, Result, TopologySummary
 from netsim.experiment.scenario import Scenario
 from netsim.network.topology import Topology
 from netsim.protocols import Traffic
-from netsim.protocols.compression import Compressor
 from netsim.runtime.emulation import Emulation, link_table, speeds
 from netsim.runtime.injector import aim
 from netsim.runtime.outcome import Outcome, Record
@@ -83,7 +83,7 @@ class Experiment:
         scenario = self.scenario
         traffic = scenario.algorithm.traffic(self.topology, self.bench.task)
         budget = scenario.stop.bytes or scenario.stop.virtual_time is not None
-        if traffic and (scenario.algorithm.compression or scenario.faults or budget):
+        if traffic and (site_encoder(scenario.algorithm) or scenario.faults or budget):
             return replace(traffic, exact=False)
         return traffic
 
@@ -124,6 +124,7 @@ class Experiment:
             self.bench.evaluate,
             self.bench.setting,
             synchronous=algorithm.synchronous,
+            watched=self.bench.task.watched,
             centralized=reference,
         )
         steps = algorithm.steps(self.bench.task)
@@ -151,14 +152,13 @@ class Experiment:
         interrupted: bool,
     ) -> Outcome:
         algorithm = self.scenario.algorithm
-        codec = algorithm.compression
         emulation = Emulation(
             algorithm.run,
             self.topology,
             self.scenario,
             data=self.bench.task.site_data,
             observer=observe,
-            encoder=functools.partial(Compressor, codec) if codec else None,
+            encoder=site_encoder(algorithm),
             trace=trace,
         )
         hosts = emulation.hosts

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -17,6 +18,7 @@ from netsim.base.plugins import Plugin
 from netsim.base.units import Count
 from netsim.network.topology import Topology
 from netsim.protocols import Codec, Traffic
+from netsim.protocols.compression import Compressor
 from netsim.runtime.site import Site
 
 if TYPE_CHECKING:
@@ -79,7 +81,7 @@ class Mean(NamedTuple):
 class Snapshot:
     """Sites' states at one step. Mappings are by site index."""
 
-    states: Mapping[int, State]  # of up to 100 live sites
+    states: Mapping[int, State]  # of up to `Task.watched` live sites
     scored: Sequence[int]  # those of them on which to compute costly metrics
     final: bool  # if not, it is a point of a curve, and `evaluation.samples` bounds the cost
     down: Mapping[int, State] = field(default_factory=dict)  # the last states of crashed sites
@@ -103,6 +105,7 @@ class Task:
 
     headline: ClassVar[str] = "error"  # the metric that reports lead with
     higher_is_better: ClassVar[frozenset[str]] = frozenset()
+    watched: ClassVar[int | None] = 100  # the most sites in a snapshot; None for all
 
     def __init__(self, data: Any, algorithm: Any, setting: Setting) -> None:
         self.data, self.algorithm, self.setting = data, algorithm, setting
@@ -161,6 +164,8 @@ class Algorithm(Plugin):
     task: ClassVar[type[Task]] = Task
     # If not, a curve shows every site's latest state as the first site reaches each step.
     synchronous: ClassVar[bool] = True
+    # If so, `run` and `traffic` apply `compression` themselves, and its sites do not.
+    compresses: ClassVar[bool] = False
 
     compression: SerializeAsAny[Codec] | None = Field(None, description="For every array sent.")
 
@@ -184,5 +189,15 @@ class Algorithm(Plugin):
         return 0
 
     def baseline(self, name: str, task: Any) -> Algorithm:
-        """What a lone site runs for "centralized", on all data, or for "local", on its own."""
+        """What a lone site runs for "centralized", on all data, or for "local", on its own.
+
+        A sweep shares equal baselines, so it must carry every parameter that the task reads.
+        """
         return self
+
+
+def site_encoder(algorithm: Algorithm) -> Callable[[Site], Compressor] | None:
+    """What compresses the arrays that its sites send, if anything is to."""
+    if algorithm.compression is None or algorithm.compresses:
+        return None
+    return functools.partial(Compressor, algorithm.compression)

@@ -31,6 +31,7 @@ class Observer:
         setting: Setting,
         *,
         synchronous: bool = True,
+        watched: int | None = FINAL_SITES,
         centralized: Mapping[int, State] | None = None,
         baseline: str | None = None,
     ) -> None:
@@ -40,8 +41,9 @@ class Observer:
         self._evaluate, self._evaluation = evaluate, setting.evaluation
         self._synchronous, self._centralized, self._baseline = synchronous, centralized, baseline
         self._order = watching_order(setting)
-        watched = self._order[: max(FINAL_SITES, setting.evaluation.sites)]
-        self._unseen: dict[int, deque[tuple[int, State]]] = {index: deque() for index in watched}
+        self._watched = watched
+        followed = self._order[: watched and max(watched, setting.evaluation.sites)]
+        self._unseen: dict[int, deque[tuple[int, State]]] = {index: deque() for index in followed}
         self._shown: dict[int, State] = {}  # as of the latest point
         self._due: set[int] = set()
         self._points: dict[int, dict[str, float]] = {}
@@ -100,10 +102,11 @@ class Observer:
         return self._evaluate(replace(snapshot, centralized=reference, baseline=self._baseline))
 
     def metrics(self) -> dict[str, float]:
-        """Of the last states of up to 100 live sites."""
+        """Of the last states of live sites."""
         live = [index for index in self._order if index in self.latest and self.is_alive(index)]
-        states = {index: self.latest[index] for index in live[:FINAL_SITES]}
-        return self._judge(Snapshot(states, list(states), True), None) if states else {}
+        states = {index: self.latest[index] for index in live[: self._watched]}
+        scored = list(states)[:FINAL_SITES]
+        return self._judge(Snapshot(states, scored, True), None) if states else {}
 
     def curve(self) -> Curve:
         """Columns with a row for each step plotted, the last among them."""

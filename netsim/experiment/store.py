@@ -18,7 +18,7 @@ from netsim.base.errors import InputError
 from netsim.experiment.result import FORMAT_VERSION, Result
 from netsim.experiment.source import read_yaml, write_yaml
 
-FILES = ("scenario.yaml", "state.npz", "result.json", "report.html")
+FILES = ("scenario.yaml", "state.npz", "result.json", "report.html", "figures", "trace.json")
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:

@@ -42,16 +42,29 @@ def _split_peak(data: bytes) -> tuple[float, bytes]:
     return float(np.frombuffer(data, "<f8", 1)[0]), data[8:]
 
 
+def _singles(x: np.ndarray) -> bytes:
+    """Single precision; near the ends of its range, relative to the peak, which then leads."""
+    peak = _peak(x)
+    if 1e-30 < peak < 1e30:
+        return x.astype("<f4").tobytes()
+    return peak.tobytes() + (x / peak).astype("<f4").tobytes()
+
+
+def _doubles(data: bytes, count: int) -> np.ndarray:
+    peak, data = _split_peak(data) if len(data) > 4 * count else (1.0, data)
+    return peak * np.frombuffer(data, "<f4").astype(float)
+
+
 class Float32(Codec):
     """Single precision."""
 
     kind: str = "float32"
 
     def encode(self, x: np.ndarray, rng: np.random.Generator) -> bytes:
-        return x.astype("<f4").tobytes()
+        return _singles(x)
 
     def decode(self, data: bytes, shape: Shape) -> np.ndarray:
-        return np.frombuffer(data, "<f4").astype(float).reshape(shape)
+        return _doubles(data, math.prod(shape)).reshape(shape)
 
 
 class Float16(Codec):
@@ -114,13 +127,13 @@ class TopK(Codec):
     def encode(self, x: np.ndarray, rng: np.random.Generator) -> bytes:
         kept = np.argsort(-np.abs(x), axis=None, kind="stable")[: self._count(x.size)]
         places = kept.astype(np.min_scalar_type(x.size - 1))
-        return x.ravel()[kept].astype("<f4").tobytes() + places.tobytes()
+        return places.tobytes() + _singles(x.ravel()[kept])
 
     def decode(self, data: bytes, shape: Shape) -> np.ndarray:
         x = np.zeros(math.prod(shape))
         count = self._count(x.size)
-        places = np.frombuffer(data, np.min_scalar_type(x.size - 1), offset=4 * count)
-        x[places] = np.frombuffer(data, "<f4", count)
+        places = np.frombuffer(data, np.min_scalar_type(x.size - 1), count)
+        x[places] = _doubles(data[places.nbytes :], count)
         return x.reshape(shape)
 
     def damping(self) -> float:

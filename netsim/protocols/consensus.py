@@ -16,7 +16,7 @@ from netsim.base.plugins import Plugin
 from netsim.base.units import Count
 from netsim.network.topology import Topology
 from netsim.protocols.gossip import chebyshev, gossip, network_max, push_sum
-from netsim.protocols.reliable import HEADER, Reliable
+from netsim.protocols.reliable import Reliable
 from netsim.protocols.traffic import Traffic
 from netsim.protocols.tree import Tree
 from netsim.runtime.envelope import Step
@@ -162,7 +162,7 @@ class ReliableWeighted(_InRounds):
             yield lambda x, step: link.mix(x, self.rounds, step=step)
 
     def traffic(self, topology: Topology, floats: int) -> Traffic:
-        return _acknowledged(self.rounds * topology.links, floats)
+        return super().traffic(topology, floats + 2).acknowledged()  # the step goes too
 
 
 class OverTree(Consensus):
@@ -187,7 +187,8 @@ class OverTree(Consensus):
             yield average
 
     def traffic(self, topology: Topology, floats: int) -> Traffic:
-        return _acknowledged(2 * (topology.sites - 1), floats + 1)
+        messages = 2 * (topology.sites - 1)
+        return Traffic(messages, messages * (8 * floats + 4)).acknowledged()  # a count goes up
 
 
 def _add(shares: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, int]:
@@ -197,7 +198,3 @@ def _add(shares: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, int]:
 
 def _divide(total: tuple[np.ndarray, int]) -> np.ndarray:
     return total[0] / total[1]
-
-
-def _acknowledged(messages: int, floats: int) -> Traffic:
-    return Traffic(2 * messages, messages * (8 * floats + 2 * HEADER.size), exact=False)

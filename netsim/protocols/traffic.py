@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from netsim.network.topology import Topology
+from netsim.protocols.reliable import HEADER
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Traffic:
         stages = topology.stages or [topology]
         messages = rounds * sum(stage.links for stage in stages) // len(stages)
         return cls(messages, 8 * floats * messages, exact=len(stages) == 1)
+
+    def acknowledged(self) -> Traffic:
+        """The same over `Reliable`, without loss: a header on each message, and an ack."""
+        headers = 2 * self.messages * HEADER.size
+        return Traffic(2 * self.messages, self.payload_bytes + headers, exact=False)
 
     def __add__(self, other: Traffic) -> Traffic:
         return Traffic(

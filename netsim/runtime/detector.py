@@ -41,12 +41,15 @@ class Detector:
     def miss(self, peers: Iterable[int]) -> None:
         self.misses.update(peers)
 
+    def suspects(self, peer: int) -> bool:
+        return self.misses[peer] >= SUSPECT_AFTER
+
     def excuses(self, peer: int, key: Key) -> bool:
         """Whether round `key` should close without this neighbour."""
         return (
             self.down.get(peer, key) < key
             or key <= self._lost.get(peer, NEVER)
-            or self.misses[peer] >= SUSPECT_AFTER
+            or self.suspects(peer)
         )
 
     def excused(self, key: Key) -> set[int]:

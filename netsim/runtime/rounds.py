@@ -58,6 +58,7 @@ class Rounds:
         self._loop = transport.loop
         self._shown: Any = None  # its value as its neighbours got it
         self._deadline: Timer | None = None
+        self._patience = nanoseconds(transport.table.links.deadline or 0)
 
     def begin(self, call: Call) -> None:
         key = call.step, call.round
@@ -108,8 +109,8 @@ class Rounds:
         elif key == last and self.call:
             self._keep(key, envelope)
             self.waiting.discard(peer)
-            if self._deadline:
-                self._close_by(envelope.sent_at)
+            if self._deadline:  # timed from the latest known send, or one slow site would cascade
+                self._close_by(envelope.sent_at + self._patience)
         elif key > last:
             if self._host.state == "running":
                 self._keep(key, envelope)
@@ -160,18 +161,24 @@ class Rounds:
     def _open(self, call: Call) -> None:
         key = self.last
         heard = self.arrived.get(key, {})
-        waiting = self._plan(call).weights.keys() - heard.keys()
+        peers = self._plan(call).weights.keys()
+        waiting = peers - heard.keys()
         waiting -= self.detector.excused(key)
         for later, envelopes in self.arrived.items():
             if waiting and later > key:
                 waiting -= {peer for peer, sent in envelopes.items() if sent.previous < key}
         self.waiting = waiting
-        if waiting and not self._transport.detector:
-            self._close_by(self._loop.now)
+        if self._transport.detector:
+            return
+        if waiting:
+            self._close_by(self._loop.now + self._patience)
+        elif peers and all(map(self.detector.suspects, peers)):
+            # With nobody to wait for, it would spend all its rounds before word could reach it.
+            self.waiting = set(peers)
+            usual = int(self._transport.table.nominal.max())
+            self._close_by(self._loop.now + min(usual, self._patience))
 
-    def _close_by(self, latest_send: int) -> None:
-        """Time the round from its latest known send, so that one slow site doesn't cascade."""
-        time = latest_send + nanoseconds(self._transport.table.links.deadline or 0)
+    def _close_by(self, time: int) -> None:
         if self._deadline:
             if time <= self._deadline.time:
                 return

@@ -1,0 +1,53 @@
+import networkx as nx
+import numpy as np
+import pytest
+
+import netsim
+from netsim.protocols import Codec, ErrorFeedback, Quantized, TopK
+
+X = np.random.default_rng(0).normal(size=(10, 20))
+SIZES = [
+    ("float32", 4 * 200, 1e-7),
+    ("float16", 8 + 2 * 200, 1e-3),
+    ({"kind": "quantized", "bits": 3}, 8 + 10 + 3 * 200 // 8, 0.5),
+    ({"kind": "top_k", "fraction": 0.25}, 50 * (4 + 1), 0.6),
+]
+
+
+@pytest.mark.parametrize(("block", "size", "error"), SIZES)
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_the_encoded_bytes_are_counted_and_receivers_get_what_they_decode(
+    block, size, error, scale
+):
+    async def program(site):
+        site.broadcast(scale * X)
+        return (await site.recv()).payload / scale
+
+    result = netsim.simulate(program, nx.path_graph(2), compression=block)
+    assert result.bytes.payload in (2 * size, 2 * (size + 8 * (scale != 1)))
+    assert 0 < np.linalg.norm(result.values[0] - X) < error * np.linalg.norm(X)
+
+
+def test_stochastic_rounding_has_no_bias_and_keeps_zero():
+    codec, rng, x = Quantized(bits=2), np.random.default_rng(1), X[:2] * [[1], [0]]
+    draws = np.array([codec.decode(codec.encode(x, rng), x.shape) for _ in range(2000)])
+    assert np.abs(draws.mean(axis=0) - x).max() < 4 * np.abs(x).max() / 2 / np.sqrt(2000)
+    assert not draws[:, 1].any()
+
+
+@pytest.mark.parametrize("codec", [TopK(fraction=0.1), Quantized(bits=2), Quantized(bits=3)])
+def test_error_feedback_makes_up_what_was_lost(codec):
+    sender = ErrorFeedback(codec, np.random.default_rng(0))
+    received = [codec.decode(sender.encode(X), X.shape) for _ in range(1000)]
+    assert np.abs(np.mean(received, axis=0) - X).max() < 0.02
+
+
+@pytest.mark.parametrize("block", [block for block, _, _ in SIZES])
+def test_compressed_averaging_keeps_the_mean_and_nears_it(block):
+    async def program(site):
+        return await site.mix(X[site.index], 200)
+
+    result = netsim.simulate(program, nx.wheel_graph(10), compression=Codec.parse(block))
+    ends = np.array(list(result.values.values()))
+    np.testing.assert_allclose(ends.mean(axis=0), X.mean(axis=0), atol=1e-12)
+    assert ends.std(axis=0).mean() < 0.2 * X.std(axis=0).mean()
