@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 
 def soft(z: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
-    return z - np.clip(z, -threshold, threshold)
+    return z - np.minimum(np.maximum(z, -threshold), threshold)
+
+
+def relative_penalty(penalty: float | None, dim: int) -> float:
+    """The l1 weight for a sample of unit length. By default, a little over a chance correlation."""
+    return penalty or 1.2 / math.sqrt(dim)
+
+
+def penalties(samples: np.ndarray, penalty: float | None) -> np.ndarray:
+    """A column of l1 weights in proportion to the samples' norms, so that scale does not matter."""
+    norms = np.linalg.norm(samples, axis=1, keepdims=True)
+    return relative_penalty(penalty, samples.shape[1]) * norms
 
 
 def fista(
@@ -23,16 +36,22 @@ def fista(
     `l1` may be a column, with a value for each sample.
     """
     gram = atoms @ atoms.T + l2 * np.eye(len(atoms))
-    rate = 1 / (np.linalg.norm(atoms, 2) ** 2 + l2 or 1)
+    rate = 1 / (squared_norm(atoms) + l2 or 1)
     keep, drive = np.eye(len(atoms)) - rate * gram, rate * samples @ atoms.T
     codes = ahead = np.zeros_like(drive) if start is None else start
-    momentum = 1.0
+    threshold, momentum = rate * l1, 1.0
     for _ in range(steps):
-        before, codes = codes, soft(ahead @ keep + drive, rate * l1)
-        previous, momentum = momentum, (1 + np.sqrt(1 + 4 * momentum**2)) / 2
+        before, codes = codes, soft(ahead @ keep + drive, threshold)
+        previous, momentum = momentum, (1 + math.sqrt(1 + 4 * momentum**2)) / 2
         ahead = codes + (previous - 1) / momentum * (codes - before)
     return codes
 
 
 def fista_flops(samples: np.ndarray, atoms: np.ndarray, steps: int) -> float:
     return 2 * len(samples) * len(atoms) * (samples.shape[1] + steps * len(atoms))
+
+
+def squared_norm(matrix: np.ndarray) -> float:
+    """The square of the spectral norm: the curvature of a least-squares cost."""
+    gram = matrix.T @ matrix if len(matrix) > matrix.shape[1] else matrix @ matrix.T
+    return float(np.linalg.eigvalsh(gram).max(initial=0))

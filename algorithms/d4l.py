@@ -1,0 +1,110 @@
+"""Online discriminative dictionary learning (Koppel and others): the review's (14-17)."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+import netsim
+from algorithms.coding.lasso import fista, fista_flops
+from algorithms.evaluation.discrimination import Discrimination
+from algorithms.evaluation.metrics import unit
+from algorithms.networked import Iterates, State, ball, warn_if_apart
+from algorithms.online import OnlineLearner
+from netsim import Count, Site, Topology
+from netsim.protocols import Channel, Traffic
+
+
+class D4L(OnlineLearner):
+    """Sites learn a dictionary and a linear classifier of its codes, by a saddle-point method.
+
+    A message lost in one direction leaves the multipliers' sum off zero for good, which biases
+    both. `reliable` prevents that.
+    """
+
+    task: ClassVar[type[netsim.Task]] = Discrimination
+    shared: ClassVar[tuple[str, ...]] = ("dictionary", "classifier")
+
+    kind: str = "d4l"
+    iterations: Count = Field(500, description="Batches that each site takes.")
+    batch: Count = Field(4, description="Samples at each site an iteration.")
+    l1: float = Field(0.1, ge=0, lt=1, description="Of the elastic net, for unit-length samples.")
+    l2: float = Field(0.1, gt=0, description="Of the elastic net.")
+    dictionary_step: float = Field(0.2, ge=0, description="0 keeps the random dictionary.")
+    classifier_step: float = Field(
+        5.0, gt=0, description="Steps shrink after a quarter of the run."
+    )
+    multiplier_step: float = Field(0.2, ge=0, description="kappa, the step of (17).")
+    damping: float = Field(0.5, ge=0, le=1, description="The pull to the neighbours' average.")
+    coding_steps: Count = Field(30, description="Of FISTA for each batch.")
+
+    def start(self, site: Site) -> State:
+        classifier = np.zeros((scores_for(site.data.classes), self.atoms + 1))
+        return {**super().start(site), "classifier": classifier}
+
+    async def learn(self, site: Site, link: Channel, state: State, iterations: range) -> Iterates:
+        atoms, classifier = state["dictionary"], state["classifier"]
+        both = joined(atoms, classifier)  # they take like steps, and travel as one message
+        gap, multiplier = 0 * both, site.storage.setdefault("multiplier", 0 * both)
+        for t in iterations:
+            samples, labels = await site.data.take(site, t * self.batch, self.batch)
+            by_atoms, by_classifier = self.gradients(samples, labels, atoms, classifier)
+            await site.compute(self._flops(samples, atoms))
+            descent = joined(self.dictionary_step * by_atoms, self.classifier_step * by_classifier)
+            shrink = min(1, self.iterations / (4 * (t + 1)))
+            both = both - shrink * (descent + multiplier) - self.damping * gap  # (16)
+            atoms = ball(both[: atoms.size].reshape(atoms.shape))
+            classifier = both[atoms.size :].reshape(classifier.shape)
+            both = joined(atoms, classifier)
+            gap = both - await link.mix(both, step=(t,))
+            multiplier += shrink * self.multiplier_step * gap  # (17)
+            yield {"dictionary": atoms, "classifier": classifier}
+        warn_if_apart(site, gap, both, "take smaller steps, or raise algorithm.iterations")
+
+    def code(self, samples: np.ndarray, atoms: np.ndarray) -> np.ndarray:
+        return fista(samples, atoms, self.l1, self.coding_steps, l2=self.l2)
+
+    def gradients(
+        self, samples: np.ndarray, labels: np.ndarray, atoms: np.ndarray, classifier: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of the mean of -log(the probability given to the right label), through the codes."""
+        codes = self.code(samples, atoms)
+        scores = class_scores(codes, classifier)
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        misses = odds / odds.sum(axis=1, keepdims=True) - np.eye(scores.shape[1])[labels]
+        misses = misses[:, -len(classifier) :] / (len(samples) or 1)
+        beta = np.zeros_like(codes)
+        for own, code, miss in zip(beta, codes, misses, strict=True):
+            used = np.flatnonzero(code)
+            hessian = atoms[used] @ atoms[used].T + self.l2 * np.eye(len(used))
+            own[used] = np.linalg.solve(hessian, miss @ classifier[:, used])
+        by_atoms = beta.T @ (samples - codes @ atoms) - codes.T @ (beta @ atoms)
+        return by_atoms, np.column_stack([misses.T @ codes, misses.sum(axis=0)])
+
+    def predict(self, samples: np.ndarray, atoms: np.ndarray, classifier: np.ndarray) -> np.ndarray:
+        """The number of each sample's likeliest class."""
+        return class_scores(self.code(unit(samples), atoms), classifier).argmax(axis=1)
+
+    def _flops(self, samples: np.ndarray, atoms: np.ndarray) -> float:
+        return fista_flops(samples, atoms, self.coding_steps + 4) + 2 * atoms.size * self.atoms
+
+    def sent(self, topology: Topology, task: Any) -> Traffic:
+        floats = self.atoms * task.dim + scores_for(len(task.data.classes)) * (self.atoms + 1)
+        return Traffic.of_rounds(topology, self.iterations, floats)
+
+
+def scores_for(classes: int) -> int:
+    """Two classes need one score: the softmax of it and zero is the logistic function."""
+    return 1 if classes == 2 else classes
+
+
+def class_scores(codes: np.ndarray, classifier: np.ndarray) -> np.ndarray:
+    """A column for each class. The classifier's last column is its bias."""
+    scores = codes @ classifier[:, :-1].T + classifier[:, -1]
+    return np.hstack([0 * scores, scores]) if len(classifier) == 1 else scores
+
+
+def joined(atoms: np.ndarray, classifier: np.ndarray) -> np.ndarray:
+    return np.concatenate([atoms.ravel(), classifier.ravel()])

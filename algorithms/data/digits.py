@@ -1,0 +1,48 @@
+"""The 1,797 handwritten digits that ship with scikit-learn (Alpaydin and Kaynak, UCI, CC BY 4.0)."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+import netsim
+from algorithms.data.samples import Samples, hold_out
+from algorithms.data.split import Split
+from algorithms.evaluation.metrics import unit
+from netsim import Setting
+
+
+class Digits(netsim.DataSource):
+    """scikit-learn's digits: labelled pictures of 8 by 8 pixels, which need no download."""
+
+    kind: str = "digits"
+    digits: tuple[Annotated[int, Field(ge=0, le=9, strict=True)], ...] = Field(
+        tuple(range(10)), min_length=1, description="The digits to keep."
+    )
+    labels: Literal["digit", "parity"] = Field(
+        "digit", description="parity makes two classes, even and odd."
+    )
+    center: bool = Field(True, description="Subtract the mean picture.")
+    normalize: bool = Field(True, description="Then scale each picture to unit length.")
+    split: Split = Field(default_factory=Split)
+
+    def load(self, setting: Setting) -> Samples:
+        rows, digits = netsim.require("sklearn.datasets", "sklearn").load_digits(return_X_y=True)
+        kept = np.isin(digits, self.digits)
+        rows, digits = rows[kept], digits[kept]
+        if self.center:
+            rows = rows - rows.mean(axis=0)
+        if self.normalize:
+            rows = unit(rows)
+        names = np.array(["even", "odd"])[digits % 2] if self.labels == "parity" else digits
+        classes, labels = np.unique(names, return_inverse=True)
+        dealt = self.split.deal(setting, len(rows), labels)
+        return hold_out(
+            setting,
+            {index: rows[dealt[index]] for index in setting.hosted},
+            {index: labels[dealt[index]] for index in setting.hosted},
+            classes=[str(name) for name in classes],
+            image_shape=(8, 8),
+        )

@@ -1,0 +1,52 @@
+"""What the online methods share. On batch data, each site plays its own samples as a stream."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import netsim
+from algorithms.data.stream_feed import Feed
+from algorithms.dictionary import DictionaryLearner
+from algorithms.evaluation.online import CLOCK, Online
+from algorithms.networked import NetworkedLearner, State
+from netsim import Count, Site, Topology
+
+
+class OnlineLearner(NetworkedLearner):
+    """Each iteration takes one batch from `site.data`, a `Feed`."""
+
+    task: ClassVar[type[netsim.Task]] = Online
+
+    batch: Count = 5
+
+    def start(self, site: Site) -> State:
+        return {"dictionary": self.initial_dictionary(site, site.data.dim)}
+
+    def record(self, site: Site, iteration: int, state: State) -> None:
+        feed: Feed = site.data
+        if feed.rate and feed.share:
+            state = {**state, "lag_s": feed.lag}
+        if feed.drift:
+            state = {**state, CLOCK: site.now}
+        super().record(site, iteration, state)
+
+    def check(self, topology: Topology, task: Any) -> list[str]:
+        warnings = super().check(topology, task)
+        held = sum(len(task.data.local[index]) for index in task.sources)
+        taken = self.taken(topology, task)
+        used = sum(min(taken, len(task.data.local[index])) for index in task.sources)
+        if not task.rate and 2 * used < held:
+            warnings.append(
+                f"{self.kind} will see only {used:,} of the {held:,} training samples; "
+                "raise algorithm.iterations or algorithm.batch"
+            )
+        return warnings
+
+    def taken(self, topology: Topology, task: Online) -> int:
+        """How many samples a site takes in the whole run."""
+        return self.iterations * self.batch
+
+    def baseline(self, name: str, task: Any) -> DictionaryLearner:
+        """A batch as large as the network's, unless the site would have to wait for it."""
+        streams = 1 if name == "local" and task.rate else len(task.sources) or 1
+        return super().baseline(name, task).model_copy(update={"batch": streams * self.batch})

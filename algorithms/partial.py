@@ -1,0 +1,131 @@
+"""A block of the dictionary at each site (Chen, Towfic and Sayed): the review's (18-22)."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+import netsim
+from algorithms.coding.lasso import relative_penalty, soft, squared_norm
+from algorithms.dictionary import DictionaryLearner
+from algorithms.evaluation.blocks import Blocks, owners
+from algorithms.networked import Iterates, State, ball, taper
+from algorithms.online import OnlineLearner
+from netsim import Count, Site, Topology
+from netsim.protocols import Channel, Traffic, network_max
+
+STEP = {"exact": 1.8, "plain": 1.0}  # mu L
+ENOUGH, TOO_FEW = 2.5, 1.0  # rounds over N L, the dual problem's condition number
+MIXING = 12  # rounds times the spectral gap, for the dual variable to spread
+
+
+class Partial(OnlineLearner):
+    """Sites code each batch together, by diffusion on the dual, then each updates its own atoms.
+
+    A message lost in one direction biases the codes of that batch. `reliable` prevents that.
+    """
+
+    task: ClassVar[type[netsim.Task]] = Blocks
+    shared: ClassVar[tuple[str, ...]] = ()
+
+    kind: str = "partial"
+    iterations: Count = Field(400, description="Batches that the network codes.")
+    batch: Count = Field(50, description="Samples an iteration, in the whole network.")
+    diffusion: Literal["exact", "plain"] = Field(
+        "exact", description="plain is the review's, and its codes are biased."
+    )
+    rounds: Count | None = Field(
+        None, description="R, of diffusion for each batch; by default from the sizes and the graph."
+    )
+    step: float = Field(0.3, ge=0, description="eta, of the dictionary update (22).")
+    penalty: float | None = Field(
+        None, gt=0, lt=1, description="The l1 weight over a sample's norm; default 1.2 / sqrt(dim)."
+    )
+    l2: float = Field(0.5, gt=0, description="delta, which makes the codes of (21) unique.")
+
+    def start(self, site: Site) -> State:
+        own = owners(self.atoms, site.n_sites) == site.index
+        return {"dictionary": site.storage.get("block", super().start(site)["dictionary"][own])}
+
+    async def learn(self, site: Site, link: Channel, state: State, iterations: range) -> Iterates:
+        block = state["dictionary"]
+        for t in iterations:
+            observed = await self.observe(site, t)
+            codes, residuals = await self.code(site, link, observed, block, t)
+            block = ball(block + self.step * taper(t, self.iterations) * codes.T @ residuals)
+            site.storage["block"] = block  # nobody else has it
+            yield {"dictionary": block}
+
+    async def observe(self, site: Site, t: int) -> np.ndarray:
+        """theta y for batch t. Without a common stream, sites take turns to supply a sample."""
+        feed, first = site.data, t * self.batch
+        turns = 1 if feed.observers else site.n_sites
+        place = (site.index - first) % turns
+        observed = np.zeros((self.batch, feed.dim))
+        own = observed[place::turns]
+        samples, _ = await feed.take(site, (first + place) // turns, len(own))
+        own[: len(samples)] = feed.share * samples
+        return observed
+
+    async def code(
+        self, site: Site, link: Channel, observed: np.ndarray, block: np.ndarray, t: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """This site's part of each sample's code, and nu, which tends to the sample's residual."""
+        sites, dim = site.n_sites, block.shape[1]
+        l1 = relative_penalty(self.penalty, dim)
+        with site.phase("network_max"):
+            largest = await network_max(site, squared_norm(block), step=(t, 0), over=link)
+        curvature = 1 / sites + largest / self.l2
+        mu = STEP[self.diffusion] / curvature
+        rounds = self.rounds or self.default_rounds(sites, dim, site.prior.spectrum[1])
+        if rounds < TOO_FEW * sites * curvature:
+            site.warn(
+                f"{rounds} rounds are too few for the codes to settle; raise algorithm.rounds"
+            )
+        await site.compute(4 * self.batch * block.size * (rounds + 1))
+        nu = before = np.zeros_like(observed)
+        for number in range(rounds):
+            codes = soft(nu @ block.T, l1) / self.l2  # (21)
+            psi = nu - mu * (nu / sites - observed + codes @ block)  # a gradient step on (19)
+            if self.diffusion == "plain":
+                nu = await link.mix(psi, step=(t, 1, number))
+            else:
+                phi, before = psi + nu - before, psi
+                nu = (phi + await link.mix(phi, step=(t, 1, number))) / 2
+        return soft(nu @ block.T, l1) / self.l2, nu
+
+    def default_rounds(self, sites: int, dim: int, second_eigenvalue: float) -> int:
+        """The same for every batch, so it assumes the largest block's norm: a random block's."""
+        size = math.ceil(self.atoms / sites)
+        largest = min(size, 0.9 * (1 + math.sqrt(size / dim)) ** 2)
+        to_settle = ENOUGH * (1 + sites * largest / self.l2)
+        return round(max(to_settle, MIXING / max(1 - second_eigenvalue, 1e-6)))
+
+    def _rounds(self, topology: Topology, task: Any) -> int:
+        return self.rounds or self.default_rounds(topology.sites, task.dim, topology.mixing.highest)
+
+    def sent(self, topology: Topology, task: Any) -> Traffic:
+        coding = Traffic.of_rounds(topology, self._rounds(topology, task), self.batch * task.dim)
+        return self.iterations * (coding + Traffic.of_rounds(topology, topology.diameter, 1))
+
+    def rounds_to_agree(self, topology: Topology, task: Any) -> tuple[str, int]:
+        return "rounds", self._rounds(topology, task)
+
+    def taken(self, topology: Topology, task: Any) -> int:
+        return self.iterations * self.batch // topology.sites
+
+    def memory(self, topology: Topology, task: Any) -> float:
+        return super().memory(topology, task) + 64 * topology.sites * self.batch * task.dim
+
+    def baseline(self, name: str, task: Any) -> DictionaryLearner:
+        """Centralized, one site holds every block. Local, a site has just its own."""
+        sites = len(task.setting.sites)
+        changes = {"batch": self.batch, "rounds": None}
+        if name == "local":
+            changes["atoms"] = math.ceil(self.atoms / sites)
+            if task.rate and not task.observers:
+                changes["batch"] = math.ceil(self.batch / sites)
+        return super().baseline(name, task).model_copy(update=changes)
