@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from netsim.experiment.sweep.result import SweepResult as SweepResult
     from netsim.network.links import LinkModel as LinkModel
     from netsim.network.links import Packet as Packet
+    from netsim.network.tables import Table as Table
+    from netsim.network.tables import TableFormat as TableFormat
     from netsim.network.topology import Topology as Topology
     from netsim.runtime.envelope import Message as Message
     from netsim.runtime.outcome import Outcome as Outcome
@@ -55,6 +57,7 @@ _EXPORTS = {
     "experiment.store": ["load"],
     "experiment.sweep.result": ["SweepResult"],
     "network.links": ["LinkModel", "Packet"],
+    "network.tables": ["Table", "TableFormat"],
     "network.topology": ["Topology"],
     "runtime.envelope": ["Message"],
     "runtime.outcome": ["Outcome"],

@@ -15,11 +15,12 @@ from netsim.experiment.experiment import Progress
 from netsim.experiment.source import Source
 from netsim.experiment.sweep import folder as stored
 from netsim.experiment.sweep.grid import Grid
-from netsim.experiment.sweep.manifest import Run
+from netsim.experiment.sweep.manifest import Contents, Run
 from netsim.experiment.sweep.plan import Plan
 from netsim.experiment.sweep.pools import Pool, local_pool
 from netsim.experiment.sweep.result import SweepResult, run_columns
 from netsim.experiment.sweep.schedule import finishing
+from netsim.report.sweep_findings import Findings
 from netsim.report.tables import write_csv
 
 TABLE_SHARE = 0.01  # of the client's time, spent on keeping results.csv up to date
@@ -46,63 +47,64 @@ def sweep(
     source = Source.of(scenario).with_values(set or {})
     plan = Plan.of(Grid.of(source, vary, trials=trials, metric=metric))
     study = Study(plan, None if out is None else Path(out), jobs, scheduler, overwrite)
-    result = study.run()
-    if result.folder:
-        publish(result, result.folder)
-    return result
+    study.run()
+    if out is None:
+        return SweepResult(study.contents, None)
+    findings = Findings(study.contents, Path(out))
+    publish(findings, Path(out))
+    return findings.result
 
 
 def load_sweep(folder: str | os.PathLike) -> SweepResult:
     """Read a stored sweep, finished or not. No plug-in is imported, and nothing is unpickled."""
-    manifest = stored.read_manifest(Path(folder))
-    return SweepResult(manifest, stored.read_runs(Path(folder), manifest), Path(folder))
+    return SweepResult(stored.read(Path(folder)), Path(folder))
 
 
 def redraw(folder: str | os.PathLike) -> list[str]:
     """Write a stored sweep's tables, figures and page again. Returns what could not be drawn."""
-    return publish(load_sweep(folder), Path(folder))
+    return publish(Findings(stored.read(Path(folder)), Path(folder)), Path(folder))
 
 
-def publish(result: SweepResult, folder: Path) -> list[str]:
+def publish(findings: Findings, folder: Path) -> list[str]:
     from netsim.report.sweep_page import write_report
 
-    write_csv(folder / "results.csv", run_columns(result._manifest, result._runs))
-    write_csv(folder / "summary.csv", result.summary.to_dict("list"))
-    write_csv(folder / "curves.csv", result.curves.to_dict("list"))
-    return write_report(result, folder)
+    write_csv(folder / "results.csv", run_columns(findings.contents))
+    write_csv(folder / "summary.csv", findings.result.summary.to_dict("list"))
+    write_csv(folder / "curves.csv", findings.result.curves.to_dict("list"))
+    return write_report(findings, folder)
 
 
 class Study:
-    """A sweep under way. `runs` holds those that have ended, from earlier attempts too."""
+    """A sweep under way. `contents` holds the runs that have ended, from earlier attempts too."""
 
     def __init__(
         self, plan: Plan, folder: Path | None, jobs: int | None, scheduler: Any, overwrite: bool
     ) -> None:
         self._plan, self._folder = plan, folder
         self._table_due = -math.inf
-        self.total = len(plan.manifest.cells) * plan.manifest.trials
         self._pool = _pool(plan, jobs, scheduler)  # first, so that a wrong address clears nothing
         with contextlib.ExitStack() as on_error:
             on_error.callback(self._pool.close)
-            self.runs = stored.prepare(folder, plan, overwrite) if folder else {}
+            runs = stored.prepare(folder, plan, overwrite) if folder else {}
             on_error.pop_all()
+        self.contents = Contents(plan.manifest, runs)
 
-    def run(self, progress: Progress = lambda *_: None) -> SweepResult:
+    def run(self, progress: Progress = lambda *_: None) -> None:
         """However it ends, results.csv then holds every run that did."""
+        runs, total = self.contents.runs, self.contents.total
         with contextlib.closing(self._pool):
             try:
-                progress("runs", len(self.runs), self.total)
-                for cell, trial, run in finishing(self._plan, self.runs, self._pool):
+                progress("runs", len(runs), total)
+                for cell, trial, run in finishing(self._plan, runs, self._pool):
                     self._check_files(run)
                     if self._folder:
                         stored.save_run(self._folder, cell, trial, run)
-                    self.runs[cell.id, trial] = run
+                    runs[cell.id, trial] = run
                     if time.monotonic() >= self._table_due:
                         self._write_table()
-                    progress("runs", len(self.runs), self.total)
+                    progress("runs", len(runs), total)
             finally:
                 self._write_table()
-        return SweepResult(self._plan.manifest, self.runs, self._folder)
 
     def _check_files(self, run: Run) -> None:
         for path, digest in run.data_hashes.items():
@@ -114,7 +116,7 @@ class Study:
     def _write_table(self) -> None:
         started = time.monotonic()
         if self._folder:
-            write_csv(self._folder / "results.csv", run_columns(self._plan.manifest, self.runs))
+            write_csv(self._folder / "results.csv", run_columns(self.contents))
         self._table_due = started + (time.monotonic() - started) / TABLE_SHARE
 
 

@@ -43,6 +43,7 @@ def sweep(
     """Run a scenario over a grid of values, in paired trials. The same command resumes."""
     from netsim.experiment.sweep.grid import Grid
     from netsim.experiment.sweep.plan import Plan
+    from netsim.report.sweep_findings import Findings
     from netsim.report.sweep_terminal import print_sweep
     from netsim.report.text import printable
     from netsim.studies import Study, publish
@@ -52,23 +53,25 @@ def sweep(
     with common.progress_bars() as progress:
         plan = Plan.of(grid, progress)
     study = Study(plan, folder, jobs, scheduler, overwrite)
+    runs, total = study.contents.runs, study.contents.total
 
     def stored() -> str:
-        return printable(f"{len(study.runs):,} of {study.total:,} runs are stored in {folder}")
+        return printable(f"{len(runs):,} of {total:,} runs are stored in {folder}")
 
-    if study.runs:
+    if runs:
         print(f"Resuming: {stored()}.", file=sys.stderr)
     try:
         with common.progress_bars() as progress:
-            result = study.run(progress)
+            study.run(progress)
     except KeyboardInterrupt:
         print(f"Interrupted: {stored()}. The same command resumes.", file=sys.stderr)
         raise typer.Exit(common.INTERRUPTED) from None
     except OSError as error:
         common.complain(f"{error}; {stored()}, and the same command resumes")
         raise typer.Exit(common.FAILED) from None
-    print_sweep(result, publish(result, folder))
-    if any(run.cause for run in study.runs.values()):
+    findings = Findings(study.contents, folder)
+    print_sweep(findings, publish(findings, folder))
+    if any(run.cause for run in runs.values()):
         raise typer.Exit(common.FAILED)
 
 

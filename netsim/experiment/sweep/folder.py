@@ -12,10 +12,9 @@ from netsim.base.errors import InputError
 from netsim.experiment.source import write_yaml
 from netsim.experiment.store import atomically, check_destination
 from netsim.experiment.sweep.labels import leaves
-from netsim.experiment.sweep.manifest import FORMAT_VERSION, Cell, Manifest, Run
+from netsim.experiment.sweep.manifest import FORMAT_VERSION, Cell, Contents, Manifest, Run, Runs
 from netsim.experiment.sweep.plan import Plan
 
-Runs = dict[tuple[str, int], Run]  # by cell id and trial
 TABLES = ("results.csv", "summary.csv", "curves.csv")
 WAY_OUT = "choose another folder, or pass --overwrite"
 
@@ -33,7 +32,7 @@ def prepare(folder: Path, plan: Plan, overwrite: bool) -> Runs:
     _write(folder / "sweep.json", plan.manifest.model_dump_json())
     for cell in plan.manifest.cells:
         _write(folder / scenario_file(cell), write_yaml(plan.scenarios[cell.id].settings))
-    return {key: run for key, run in read_runs(folder, plan.manifest).items() if run.task}
+    return {key: run for key, run in _read_runs(folder, plan.manifest).items() if run.task}
 
 
 def scenario_file(cell: Cell) -> str:
@@ -44,7 +43,12 @@ def save_run(folder: Path, cell: Cell, trial: int, run: Run) -> None:
     _write(_run_file(folder, cell, trial), run.model_dump_json())
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read(folder: Path) -> Contents:
+    manifest = _read_manifest(folder)
+    return Contents(manifest, _read_runs(folder, manifest))
+
+
+def _read_manifest(folder: Path) -> Manifest:
     path = folder / "sweep.json"
     try:
         stored = json.loads(path.read_bytes())
@@ -59,7 +63,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise InputError(f"can't read a sweep from {path}: {error}") from None
 
 
-def read_runs(folder: Path, manifest: Manifest) -> Runs:
+def _read_runs(folder: Path, manifest: Manifest) -> Runs:
     """A file that a power cut left damaged counts as a run still to do."""
     runs = {}
     for cell in manifest.cells:
@@ -85,14 +89,14 @@ def _clear(folder: Path) -> None:
     """Only what netsim wrote: the folder may hold other things, in runs/ too."""
     for cell in folder.glob(f"runs/{'[0-9a-f]' * 16}"):
         shutil.rmtree(cell)
-    for name in (*TABLES, "report.html", "result.json"):
+    for name in (*TABLES, "result.json"):
         (folder / name).unlink(missing_ok=True)
 
 
 def _check_unchanged(folder: Path, manifest: Manifest) -> None:
     """A sweep may gain values and trials. Runs that it would leave out mean that it is another."""
     wanted = {cell.id for cell in manifest.cells}
-    for old in read_manifest(folder).cells:
+    for old in _read_manifest(folder).cells:
         if old.id not in wanted and any((folder / "runs" / old.id).glob("*.json")):
             changes = min((_changes(old, new) for new in manifest.cells), key=len)
             if old.label not in {cell.label for cell in manifest.cells}:

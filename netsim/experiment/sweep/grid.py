@@ -12,7 +12,7 @@ from netsim.base import limits
 from netsim.base.errors import InputError
 from netsim.experiment.source import Source
 from netsim.experiment.sweep.block import SweepBlock, keys_of
-from netsim.experiment.sweep.labels import is_block, labels, shown
+from netsim.experiment.sweep.labels import is_block, is_quantity, labels, short_keys, shown
 from netsim.experiment.sweep.manifest import Axis, Level
 
 RUNS = 1_000_000
@@ -33,8 +33,13 @@ class Grid:
         cells = math.prod(map(len, block.vary.values()))
         limits.at_most(limits.SWEEP_CELLS, cells, "cells in a sweep")
         limits.at_most(RUNS, cells * block.trials, "runs in a sweep")
-        entries = [_axis(keys_of(entry), values) for entry, values in block.vary.items()]
-        return cls(source, block, [axis for axis, _ in entries], [rows for _, rows in entries])
+        titles = short_keys([key for entry in block.vary for key in keys_of(entry)])
+        changes = [_rows(keys_of(entry), values) for entry, values in block.vary.items()]
+        axes = [
+            _axis(rows, list(values) if isinstance(values, dict) else [], titles)
+            for rows, values in zip(changes, block.vary.values(), strict=True)
+        ]
+        return cls(source, block, axes, changes)
 
     def cells(self) -> Iterator[tuple[tuple[int, ...], Source]]:
         """Each cell's level on every axis, and its scenario."""
@@ -78,26 +83,43 @@ def _merged(source: Source, vary: Mapping[str, Any] | None, settings: dict[str, 
     return written.model_copy(update={"vary": entries | asked.vary, **newer})
 
 
-def _axis(keys: list[str], values: list[Any] | dict[str, Any]) -> tuple[Axis, list[dict[str, Any]]]:
-    names = list(values) if isinstance(values, dict) else None
-    rows = list(values.values()) if isinstance(values, dict) else values
-    rows = rows if len(keys) > 1 else [[value] for value in rows]
-    columns, parts = [], []
-    for key, column in zip(keys, zip(*rows, strict=True), strict=True):
-        if any(map(is_block, column)):
-            columns.append(names or labels(column))
-            parts.append([f"{key}=none" if name == "none" else name for name in columns[-1]])
-        else:
-            numbers = all(isinstance(value, int | float) for value in column)
-            columns.append([value if numbers else shown(value) for value in column])
-            prefix = "" if key == "algorithm.kind" else f"{key}="
-            parts.append([prefix + shown(value) for value in column])
-    names = names or [", ".join(row) for row in zip(*parts, strict=True)]
-    levels = [
-        Level(label=name, values=list(row))
-        for name, row in zip(names, zip(*columns, strict=True), strict=True)
-    ]
-    return Axis(keys=keys, levels=levels), [dict(zip(keys, row, strict=True)) for row in rows]
+def _rows(keys: list[str], values: list[Any] | dict[str, Any]) -> list[dict[str, Any]]:
+    rows = values.values() if isinstance(values, dict) else values
+    return [dict(zip(keys, row if keys[1:] else [row], strict=True)) for row in rows]
+
+
+def _axis(rows: list[dict[str, Any]], given: list[str], titles: dict[str, str]) -> Axis:
+    """`given` are the user's own labels, if any."""
+    columns = {key: _column([row[key] for row in rows], given) for key in rows[0]}
+    levels = []
+    for place, row in enumerate(rows):
+        values = {key: column[place] for key, column in columns.items()}
+        long = ", ".join(_named(key, titles[key], row[key], shown(values[key])) for key in row)
+        short = ", ".join(map(shown, values.values()))
+        label, short = (given[place], given[place]) if given else (long, short)
+        levels.append(Level(label=label, short=short, values=list(values.values())))
+    firsts = [next(iter(row.values())) for row in rows]
+    return Axis(
+        keys=list(columns),
+        title=", ".join(titles[key] for key in columns),
+        ordered=len(rows) > 1 and not given and all(map(is_quantity, firsts)),
+        levels=levels,
+    )
+
+
+def _column(values: list[Any], given: list[str]) -> list[Any]:
+    """What results.csv shows for a key: numbers if all are, and otherwise text."""
+    if any(map(is_block, values)):
+        return given or labels(values)
+    if all(isinstance(value, int | float) for value in values):
+        return values
+    return [shown(value) for value in values]
+
+
+def _named(key: str, title: str, value: Any, text: str) -> str:
+    """A kind speaks for itself."""
+    is_kind = key.endswith(".kind") or (is_block(value) and text != "none")
+    return text if is_kind else f"{title}={text}"
 
 
 def _at(values: Any, key: tuple[str, ...]) -> Any:

@@ -15,6 +15,7 @@ from netsim.experiment.experiment import Experiment
 from netsim.experiment.result import Result
 from netsim.experiment.sweep.manifest import Run
 from netsim.experiment.sweep.portable import Portable
+from netsim.network.ledger import CAUSES
 
 # The keys of result.json that become columns. Wall time is not one, so that rows repeat exactly.
 COLUMNS = (
@@ -73,6 +74,7 @@ class RunJob:
 
 def _kept(result: Result) -> Run:
     stored = json.loads(result.model_dump_json(include=set(COLUMNS)))
+    stored["drops"] = dict.fromkeys(CAUSES, 0) | stored["drops"]
     columns = dict(pair for key in COLUMNS for pair in _columns(key, stored[key]))
     return Run(
         **result.model_dump(include=Run.model_fields.keys() & Result.model_fields.keys()),

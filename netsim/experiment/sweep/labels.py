@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from netsim.base.config import Config
@@ -23,16 +24,31 @@ def shown(value: Any) -> str:
     return json.dumps(value) if isinstance(value, bool | None) else str(value)
 
 
+def is_quantity(value: Any) -> bool:
+    return not is_block(value) and shown(value).lstrip("-.")[:1].isdigit()
+
+
+def short_keys(keys: Collection[str]) -> dict[str, str]:
+    """Each dotted key's last name, unless another of them ends in the same."""
+
+    def last(key: str) -> str:
+        names = [name for name in key.split(".") if not name.isdigit() and name != "kind"]
+        return names[-1] if names else key
+
+    counts = Counter(map(last, keys))
+    return {key: last(key) if counts[last(key)] == 1 else key for key in keys}
+
+
 def labels(values: Sequence[Any]) -> list[str]:
     """A block is named by its kind, and by what sets it apart from others of that kind."""
     heads, settings = [_head(value) for value in values], [leaves(value) for value in values]
-    differing = {
-        head: _differing([own for its, own in zip(heads, settings, strict=True) if its == head])
-        for head in set(heads)
-    }
+    rivals: dict[str, list[Leaves]] = {}
+    for head, own in zip(heads, settings, strict=True):
+        rivals.setdefault(head, []).append(own)
+    titles = {head: short_keys(_differing(blocks)) for head, blocks in rivals.items()}
     found = []
     for place, (head, own) in enumerate(zip(heads, settings, strict=True), 1):
-        details = (f"{_short(key, own)}={own[key]}" for key in own if key in differing[head])
+        details = (f"{titles[head][key]}={own[key]}" for key in own if key in titles[head])
         label = " ".join(filter(None, [head, *details])) or f"#{place}"
         found.append(label if len(label) <= LONGEST else f"{label[:LONGEST]}... #{place}")
     return found
@@ -66,14 +82,3 @@ def _head(value: Any) -> str:
 def _differing(blocks: list[Leaves]) -> set[str]:
     keys = {key for block in blocks for key in block} - {""}
     return {key for key in keys if len({block.get(key) for block in blocks}) > 1}
-
-
-def _short(key: str, block: Leaves) -> str:
-    """The key's last name, if no other key of the block ends in it."""
-
-    def last(key: str) -> str:
-        names = [name for name in key.split(".") if not name.isdigit() and name != "kind"]
-        return names[-1] if names else key
-
-    alike = {other.rstrip(".0123456789") for other in block if last(other) == last(key)}
-    return last(key) if len(alike) == 1 else key

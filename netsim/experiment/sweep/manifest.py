@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from netsim.experiment.result import Curve
 
 FORMAT_VERSION = 1
+FINISHED = ("completed", "budget")  # the statuses of the runs that means are taken over
 
 
 class _Stored(BaseModel):
@@ -17,7 +19,8 @@ class _Stored(BaseModel):
 
 
 class Level(_Stored):
-    label: str
+    label: str  # such as loss=0.1
+    short: str  # under the axis's title: 0.1
     values: list[bool | int | float | str]  # for each key of the axis, as results.csv shows it
 
 
@@ -25,6 +28,8 @@ class Axis(_Stored):
     """One entry of `vary`."""
 
     keys: list[str]
+    title: str
+    ordered: bool  # its first key takes numbers, or quantities such as 10ms
     levels: list[Level]
 
 
@@ -50,6 +55,14 @@ class Manifest(_Stored):
     def varied(self) -> list[str]:
         return [key for axis in self.axes for key in axis.keys]
 
+    def values(self, cell: Cell) -> dict[str, Any]:
+        """Of the varied keys."""
+        return {
+            key: value
+            for axis, level in zip(self.axes, cell.levels, strict=True)
+            for key, value in zip(axis.keys, axis.levels[level].values, strict=True)
+        }
+
 
 class Run(_Stored):
     """One trial of one cell. Without a `task` it gave no result, and a resumed sweep retries it."""
@@ -65,6 +78,30 @@ class Run(_Stored):
     wall_time_s: float = 0
     versions: dict[str, str] = {}
     data_hashes: dict[str, str] = {}
+
+
+Runs = dict[tuple[str, int], Run]  # by cell id and trial
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A sweep, and those of its runs that have ended."""
+
+    manifest: Manifest
+    runs: Runs
+
+    @property
+    def total(self) -> int:
+        return len(self.manifest.cells) * self.manifest.trials
+
+    def in_order(self) -> Iterator[tuple[Cell, int, Run]]:
+        for cell in self.manifest.cells:
+            for trial in range(self.manifest.trials):
+                if run := self.runs.get((cell.id, trial)):
+                    yield cell, trial, run
+
+    def finished(self) -> Iterator[tuple[Cell, int, Run]]:
+        return (entry for entry in self.in_order() if entry[2].status in FINISHED)
 
 
 def label_of(axes: Sequence[Axis], levels: Sequence[int]) -> str:

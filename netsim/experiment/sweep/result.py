@@ -2,41 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from netsim.experiment.sweep.folder import Runs, scenario_file
+from netsim.experiment.sweep.folder import scenario_file
 from netsim.experiment.sweep.jobs import COLUMNS
-from netsim.experiment.sweep.manifest import Cell, Manifest, Run
+from netsim.experiment.sweep.manifest import Contents
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-FINISHED = ("completed", "budget")  # the statuses of the runs that means are taken over
 CONFIDENCE = 0.95
-INTERVAL = ["trials", "mean", "low", "high"]
 
 
 class SweepResult:
     """What `netsim.sweep` returns and `netsim.load_sweep` reads. The tables are pandas frames."""
 
-    def __init__(self, manifest: Manifest, runs: Runs, folder: Path | None) -> None:
-        self._manifest, self._runs = manifest, runs
+    def __init__(self, contents: Contents, folder: Path | None) -> None:
+        self._contents = contents
         self.folder = folder
-        self.varied = manifest.varied
-        self.missing = len(manifest.cells) * manifest.trials - len(runs)  # runs still to do
+        self.varied = contents.manifest.varied
+        self.missing = contents.total - len(contents.runs)  # runs still to do
 
     def __repr__(self) -> str:
-        return f"<SweepResult of {len(self._runs)} runs over {self.varied}>"
+        return f"<SweepResult of {len(self._contents.runs)} runs over {self.varied}>"
 
     @cached_property
     def runs(self) -> DataFrame:
         """A row for each run: results.csv."""
         import pandas as pd
 
-        return pd.DataFrame(run_columns(self._manifest, self._runs))
+        return pd.DataFrame(run_columns(self._contents))
 
     @cached_property
     def summary(self) -> DataFrame:
@@ -45,7 +42,7 @@ class SweepResult:
 
         values = [
             (cell.label, name, float(value))
-            for cell, run in self._finished()
+            for cell, _, run in self._contents.finished()
             for name, value in run.columns.items()
             if isinstance(value, int | float) and not isinstance(value, bool)
         ]
@@ -59,7 +56,7 @@ class SweepResult:
 
         by = ["cell", "series", "measure", "step"]
         points: dict[str, list[tuple]] = {}
-        for cell, run in self._finished():
+        for cell, _, run in self._contents.finished():
             points.setdefault(cell.label, []).extend(
                 (cell.label, series, name, step, value)
                 for series, curve in run.curves.items()
@@ -70,13 +67,9 @@ class SweepResult:
         frames = (pd.DataFrame(rows, columns=[*by, "value"]) for rows in points.values() or [[]])
         return self._with_varied(pd.concat([intervals(frame, by) for frame in frames]))
 
-    def _finished(self) -> Iterator[tuple[Cell, Run]]:
-        for cell, _, run in in_order(self._manifest, self._runs):
-            if run.status in FINISHED:
-                yield cell, run
-
     def _with_varied(self, frame: DataFrame) -> DataFrame:
-        cells = {cell.label: _varied(self._manifest, cell) for cell in self._manifest.cells}
+        manifest = self._contents.manifest
+        cells = {cell.label: manifest.values(cell) for cell in manifest.cells}
         for place, key in enumerate(self.varied):
             frame.insert(place, key, [cells[label][key] for label in frame["cell"]])
         return frame.reset_index(drop=True)
@@ -92,19 +85,12 @@ def intervals(frame: DataFrame, by: list[str], column: str = "value") -> DataFra
     return found.assign(low=found["mean"] - half, high=found["mean"] + half)
 
 
-def in_order(manifest: Manifest, runs: Runs) -> Iterator[tuple[Cell, int, Run]]:
-    for cell in manifest.cells:
-        for trial in range(manifest.trials):
-            if run := runs.get((cell.id, trial)):
-                yield cell, trial, run
-
-
-def run_columns(manifest: Manifest, runs: Runs) -> dict[str, list[Any]]:
+def run_columns(contents: Contents) -> dict[str, list[Any]]:
     rows = [
         {
             **run.columns,
             "algorithm.kind": cell.settings["algorithm"]["kind"],
-            **_varied(manifest, cell),
+            **contents.manifest.values(cell),
             "cell": cell.label,
             "trial": trial,
             "seed": cell.seed + trial,
@@ -113,11 +99,11 @@ def run_columns(manifest: Manifest, runs: Runs) -> dict[str, list[Any]]:
             "warnings": "; ".join(run.warnings) or None,
             "scenario": scenario_file(cell),
         }
-        for cell, trial, run in in_order(manifest, runs)
+        for cell, trial, run in contents.in_order()
     ]
-    measured = dict.fromkeys(name for _, _, run in in_order(manifest, runs) for name in run.columns)
+    measured = dict.fromkeys(name for _, _, run in contents.in_order() for name in run.columns)
     names = [
-        *(*manifest.varied, "cell", "trial", "seed", "algorithm.kind", "status"),
+        *(*contents.manifest.varied, "cell", "trial", "seed", "algorithm.kind", "status"),
         *(name for key in COLUMNS for name in measured if name.partition(".")[0] == key),
         *("cause", "warnings", "scenario"),
     ]
@@ -130,11 +116,3 @@ def brief(cause: str) -> str:
     if any("Traceback (most recent call last)" in line for line in lines):
         lines = [line for line in lines if not line.startswith((" ", "Traceback"))]
     return " ".join(" ".join(lines).split())
-
-
-def _varied(manifest: Manifest, cell: Cell) -> dict[str, Any]:
-    return {
-        key: value
-        for axis, level in zip(manifest.axes, cell.levels, strict=True)
-        for key, value in zip(axis.keys, axis.levels[level].values, strict=True)
-    }
