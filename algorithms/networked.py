@@ -56,17 +56,17 @@ class NetworkedLearner(DictionaryLearner):
         done, handed = await catch_up.resume(self._shared_part(state))
         state |= handed
         if done:
-            self.record(site, done - 1, state)
+            self._record(site, done - 1, state)
         async with (
             channel(site, reliable=self.reliable) as link,
             aclosing(self.learn(site, link, state, range(done, self.iterations))) as iterates,
         ):
             async for latest in iterates:
-                if not all(np.all(np.abs(value) < RUNAWAY) for value in _arrays(latest)):
+                if not all((np.abs(array) < RUNAWAY).all() for array in _arrays(latest).values()):
                     site.warn(f"{self.kind} diverged, and stopped early; take smaller steps")
                     break
                 state, done = latest, done + 1
-                self.record(site, done - 1, state)
+                self._record(site, done - 1, state)
                 catch_up.offer(done, self._shared_part(state))
         return state["dictionary"]
 
@@ -76,8 +76,12 @@ class NetworkedLearner(DictionaryLearner):
     def learn(self, site: Site, link: Channel, state: State, iterations: range) -> Iterates:
         raise NotImplementedError
 
-    def record(self, site: Site, iteration: int, state: State) -> None:
-        site.record(iteration, **state)
+    def _record(self, site: Site, iteration: int, state: State) -> None:
+        site.record(iteration, **_arrays(state), **self.readings(site))
+
+    def readings(self, site: Site) -> dict[str, float]:
+        """Numbers to record beside the state's arrays."""
+        return {}
 
     def _shared_part(self, state: State) -> State:
         return {name: state[name] for name in self.shared}
@@ -115,5 +119,5 @@ class NetworkedLearner(DictionaryLearner):
         return self.model_copy(update={"reliable": False, "compression": None})
 
 
-def _arrays(state: State) -> list[np.ndarray]:
-    return [value for value in state.values() if isinstance(value, np.ndarray)]
+def _arrays(state: State) -> dict[str, np.ndarray]:
+    return {name: value for name, value in state.items() if isinstance(value, np.ndarray)}

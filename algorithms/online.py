@@ -22,13 +22,10 @@ class OnlineLearner(NetworkedLearner):
     def start(self, site: Site) -> State:
         return {"dictionary": self.initial_dictionary(site, site.data.dim)}
 
-    def record(self, site: Site, iteration: int, state: State) -> None:
+    def readings(self, site: Site) -> dict[str, float]:
         feed: Feed = site.data
-        if feed.rate and feed.share:
-            state = {**state, "lag_s": feed.lag}
-        if feed.drift:
-            state = {**state, CLOCK: site.now}
-        super().record(site, iteration, state)
+        lag = {"lag_s": feed.lag} if feed.rate and feed.share else {}
+        return {**lag, CLOCK: site.now} if feed.drift else lag
 
     def check(self, topology: Topology, task: Any) -> list[str]:
         warnings = super().check(topology, task)

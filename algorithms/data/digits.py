@@ -1,4 +1,4 @@
-"""The 1,797 handwritten digits that ship with scikit-learn (Alpaydin and Kaynak, UCI, CC BY 4.0)."""
+"""The 1,797 handwritten digits in scikit-learn (by Alpaydin and Kaynak, UCI; CC BY 4.0)."""
 
 from __future__ import annotations
 
