@@ -47,6 +47,10 @@ class Table:
             if not 1 <= column <= self.width:
                 raise InputError(f"{self.path} has columns 1 to {self.width}, and no {column}")
             return column - 1
+        if self.vectors:
+            raise InputError(
+                f"{self.path} has no vector {column!r}; {suggest(column, self.vectors)}"
+            )
         if not self.headings:
             raise InputError(
                 f"{self.path} has no headings, so no column {column!r}; give the column's "
@@ -61,6 +65,17 @@ class Table:
             if found:
                 return found[0]
         raise InputError(f"{self.path} has no column {column!r}; {suggest(column, self.headings)}")
+
+    def names(self, column: str | int) -> list[str]:
+        """The `text` of a column as a user gave it, or of another variable in the file."""
+        if column not in self.vectors:
+            return self.text(self.find(column))
+        if len(vector := self.vectors[str(column)]) != len(self):
+            raise InputError(
+                f"{self.path}: {column} has {len(vector):,} values, for {len(self):,} rows; "
+                "if a column is a sample, set transpose: true"
+            )
+        return [spelled(value) for value in vector]
 
     def text(self, column: int) -> list[str]:
         """A column of names, as they are spelled. None may be blank."""

@@ -29,8 +29,11 @@ def read(path: Path, form: TableFormat) -> Table:
     return parse(decoded(read_bytes(path, GROWTH), form.encoding), path, form)
 
 
-def parse(text: str, path: Path, form: TableFormat) -> Table:
-    """Every row of the table, headings among them, without titles, comments and blank rows."""
+def parse(text: str, path: Path, form: TableFormat, *, ragged: bool = False) -> Table:
+    """Every row of the table, headings among them, without titles, comments and blank rows.
+
+    If `ragged`, as in an edge list, a short row of words may be data.
+    """
     if "\0" in text:
         raise UnicodeError(f"it is not {form.encoding} text")
     lines = io.StringIO(text, newline=None).read().split("\n")
@@ -46,7 +49,7 @@ def parse(text: str, path: Path, form: TableFormat) -> Table:
     table.decimal = form.decimal or {".": ",", ",": "."}.get(form.thousands or "")
     table.grouping_marks = ".," if separator == ";" else ","
     if form.header is not False:
-        _drop_titles(table, doubt_commas=separator == "," and not form.separator)
+        _drop_titles(table, ragged, doubt_commas=separator == "," and not form.separator)
     return _without_empty_columns(table)
 
 
@@ -67,28 +70,31 @@ def _blank_comments(lines: list[str], comment: str | None, path: Path) -> list[s
 
 
 def _separator(lines: list[str], decimal: str | None) -> str:
-    """The first that divides most rows. If none does, the table has one column."""
-    head = list(itertools.islice(filter(str.strip, lines), HEAD))
-    for separator in SEPARATORS:
-        rows = [line.strip() for line in head] if separator == " " else head
-        widths = [len(row) for row in _fields(rows, separator)] or [1]
-        if statistics.median_high(widths) > 1 and (separator != decimal or '","' in head[-1]):
-            return separator
+    """The first that divides most rows, or failing that the last. Else there is one column."""
+    head = [re.sub(r"^([\d.,]+) ([num]?s)$", r"\1\2", line) for line in _head(lines)]  # 12 ms
+    for rows, separators in ((head, SEPARATORS), (head[-1:], SEPARATORS.strip(" "))):
+        for separator in separators:
+            divided = sum(len(row) > 1 for row in _fields(rows, separator))
+            if 2 * divided > len(rows) and (separator != decimal or '","' in rows[-1]):
+                return separator
     return "\t"
+
+
+def _head(lines: list[str]) -> list[str]:
+    return list(itertools.islice(filter(str.strip, lines), HEAD))
 
 
 def _fields(lines: list[str], separator: str) -> list[list[str]]:
     if separator == " ":
-        lines = [line.replace("\t", " ") for line in lines]
+        lines = [line.replace("\t", " ").strip() for line in lines]
     return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
 
 
 def _split(lines: list[str], separator: str, path: Path) -> Table:
     import pandas as pd
 
-    head = list(itertools.islice(filter(str.strip, lines), HEAD))
     # One spare column, so that a later row may end in a separator.
-    width = 1 + max(map(len, _fields(head, separator)), default=0)
+    width = 1 + max(map(len, _fields(_head(lines), separator)), default=0)
     try:
         cells = pd.read_csv(
             io.BytesIO("\n".join(["", *lines]).encode()),  # so that the index counts from 1
@@ -121,24 +127,25 @@ def _extent(row: np.ndarray) -> int:
     return max((n + 1 for n, cell in enumerate(row) if cell.strip()), default=0)
 
 
-def _drop_titles(table: Table, doubt_commas: bool) -> None:
+def _title_rows(head: np.ndarray, ragged: bool) -> int:
     """A title is a row of words above the table: short, or else above a row of headings."""
+    width = statistics.median_high(sum(map(bool, row)) for row in head)
+    wordy = next((n for n, row in enumerate(head) if any(map(looks_numeric, row))), 0)
+    for number, row in enumerate(head[:-1]):
+        cells = list(filter(str.strip, row))
+        short = len(cells) == 1 < width or (2 * len(cells) <= width and not ragged)
+        above_headings = number + 1 < wordy and (len(cells) != width or width == 1) and not ragged
+        if looks_numeric(cells[0]) or not (short or above_headings):
+            return number
+    return len(head) - 1
+
+
+def _drop_titles(table: Table, ragged: bool, doubt_commas: bool) -> None:
     head = table.cells.iloc[:HEAD].to_numpy()
-    if len(head) < 2:
-        return
-    width = statistics.median_high(map(_extent, head))
-    numeric = [any(map(looks_numeric, row)) for row in head]
-    count = 0
-    for row in head[:-1]:
-        first = next(filter(str.strip, row))
-        short = 2 * sum(map(bool, map(str.strip, row))) <= width and _extent(row) < width
-        above_headings = not numeric[count + 1] and all(numeric[count + 2 :] or [False])
-        if looks_numeric(first) or not (short or (above_headings and not numeric[count])):
-            break
-        count += 1
+    count = _title_rows(head, ragged) if len(head) else 0
     if not count:
         return
-    whole = (re.fullmatch(r"-?\d+,\d+,*", ",".join(row).rstrip(",") + ",") for row in head[count:])
+    whole = (re.fullmatch(r"-?\d+,\d+,*", ",".join(row)) for row in head[count:])
     if doubt_commas and all(whole):
         raise InputError(
             f"{table.path} may have two columns, or one with decimal commas; "

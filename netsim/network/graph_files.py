@@ -102,7 +102,7 @@ def edge_list(
         # networkx's own form, with a dictionary after each pair, does not say if it is directed.
         graph = nx.parse_edgelist(text.splitlines(), create_using=nx.MultiDiGraph)
         return replace(Records.of(graph), directed=False)
-    table = delimited.parse(text, path, form)
+    table = delimited.parse(text, path, form, ragged=True)
     if table.width < 2:
         raise InputError(f"{path}: an edge list has two sites in each row; check `separator`")
     named = any(isinstance(end, str) for end in ends or ())

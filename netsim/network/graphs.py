@@ -80,15 +80,9 @@ class GraphKind(Plugin):
         weights, notes = self._weights_for(graph)
         topology = Topology(graph, weights, self.schedule, [*graph.graph.get(NOTES, ()), *notes])
         if topology.stages:
-            used = nx.compose_all([stage.graph for stage in topology.stages])
-            if len(parts := _parts(used)) > 1:
-                raise InputError(f"over all of its rounds, {_cut_off(parts)}", "schedule")
-        own_matrix = isinstance(weights, np.ndarray) and not topology.directed
-        if own_matrix and (radius := topology.mixing.radius) > 1 + 1e-9:
-            raise InputError(
-                f"averaging would diverge: the matrix has an eigenvalue of size {radius:.4g}",
-                "weights",
-            )
+            _check_schedule(topology)
+        if isinstance(weights, np.ndarray) and not topology.directed:
+            _check_stable(topology)
         return topology
 
     def _weights_for(self, graph: nx.Graph) -> tuple[WeightRule | np.ndarray, list[str]]:
@@ -109,6 +103,21 @@ class GraphKind(Plugin):
         if self.advice:
             raise InputError(f"{DRAWS} draws gave no connected graph; {self.advice}")
         raise InputError(f"the graph is disconnected: {_cut_off(parts)}")
+
+
+def _check_schedule(topology: Topology) -> None:
+    parts = _parts(nx.compose_all([stage.graph for stage in topology.stages]))
+    if len(parts) > 1:
+        raise InputError(f"over all of its rounds, {_cut_off(parts)}", "schedule")
+
+
+def _check_stable(topology: Topology) -> None:
+    with np.errstate(over="ignore", invalid="ignore"):  # of a diverging matrix's powers
+        radius = topology.mixing.radius
+    if radius > 1 + 1e-9:
+        raise InputError(
+            f"averaging would diverge: the matrix has an eigenvalue of size {radius:.4g}", "weights"
+        )
 
 
 def _parts(graph: nx.Graph) -> list[set[Any]]:

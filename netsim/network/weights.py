@@ -10,7 +10,7 @@ import numpy as np
 
 from netsim.base.errors import InputError, suggest
 from netsim.network import delimited
-from netsim.network.cells import Table, looks_numeric
+from netsim.network.cells import looks_numeric
 from netsim.network.reading import reading, suffix
 from netsim.network.tables import TableFormat
 
@@ -39,15 +39,17 @@ def read_matrix(path: Path, ids: Sequence[Hashable]) -> tuple[np.ndarray, list[s
             table = delimited.read(path, TableFormat())
         table.grouping_marks = ""  # no weight is in the thousands
         # Sites' names may be numbers, so it is the shape that tells headings.
-        words = len(table) > 0 and not any(map(looks_numeric, table.cells.iloc[0]))
-        table = delimited.with_headings(table, words or _names_sites(table, ids))
+        first = [cell.strip() for cell in table.cells.to_numpy()[:1].flat]
+        listed = set(first) >= set(map(str, ids)) or first[-len(ids) :] == _counting(len(ids))
+        words = not any(map(looks_numeric, first))
+        table = delimited.with_headings(table, words or (listed and len(table) > len(ids)))
     else:
         table = TableFormat().read_table(path)
     labelled = bool(table.headings) and table.width == len(table) + 1
     matrix = table.numbers(range(labelled, table.width))
     try:
         ordered = in_site_order(matrix, ids)
-        if table.headings:
+        if table.headings[labelled:] not in ([], _counting(len(ids))):
             columns = _places(table.headings[labelled:], ids)
             rows = _places(table.text(0), ids) if labelled else columns
             ordered = matrix[np.ix_(rows, columns)]
@@ -56,9 +58,9 @@ def read_matrix(path: Path, ids: Sequence[Hashable]) -> tuple[np.ndarray, list[s
     return ordered, table.notes
 
 
-def _names_sites(table: Table, ids: Sequence[Hashable]) -> bool:
-    first = {cell.strip() for cell in table.cells.iloc[0]} if len(table) > len(ids) else set()
-    return first >= set(map(str, ids))
+def _counting(count: int) -> list[str]:
+    """The headings that pandas gives to columns without names."""
+    return list(map(str, range(count)))
 
 
 def _places(names: list[str], ids: Sequence[Hashable]) -> list[int]:

@@ -1,0 +1,120 @@
+import pickle
+import subprocess
+import sys
+
+import networkx as nx
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import load_digits, make_sparse_coded_signal
+from sklearn.decomposition import sparse_encode
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
+from sklearn.utils.estimator_checks import check_estimator
+
+import netsim
+from algorithms import DistributedDictionaryLearning
+from netsim.experiment import store
+
+QUICK = {"kind": "cloud_ksvd", "power_iterations": 3, "consensus": {"rounds": 1}}
+X, _, _ = make_sparse_coded_signal(
+    120, n_components=8, n_features=6, n_nonzero_coefs=2, random_state=1
+)
+
+
+def learner(**parameters):
+    defaults = {"sparsity": 2, "algorithm": QUICK, "max_iter": 3, "random_state": 1}
+    return DistributedDictionaryLearning(**{"n_components": 8} | defaults | parameters)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_it_passes_scikit_learns_checks():
+    results = check_estimator(DistributedDictionaryLearning(algorithm=QUICK, max_iter=2))
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+def test_it_passes_them_with_its_defaults():
+    assert check_estimator(DistributedDictionaryLearning())
+
+
+def test_it_works_in_a_pipeline():
+    images, digits = load_digits(n_class=4, return_X_y=True)
+    coder = learner(n_components=12, sparsity=3, max_iter=6)
+    pipeline = make_pipeline(Normalizer(), coder, LogisticRegression(C=100, max_iter=500))
+    sites = np.where(digits[:500] < 2, "north", "south")
+    pipeline.fit(images[:500], digits[:500], distributeddictionarylearning__sites=sites)
+    assert pipeline.score(images[500:], digits[500:]) > 0.8
+    assert coder.site_components_.shape == (2, 12, 64)
+    assert pipeline[:-1].get_feature_names_out()[-1] == "distributeddictionarylearning11"
+
+
+def test_codes_are_scikit_learns_omp():
+    model = learner().fit(X)
+    codes = sparse_encode(X, model.components_, algorithm="omp", n_nonzero_coefs=2)
+    np.testing.assert_allclose(model.transform(X), codes, atol=1e-9)
+    residual = X - model.inverse_transform(codes)
+    assert model.score(X) == pytest.approx(-(residual**2).sum() / len(X))
+
+
+def test_traffic_is_the_formula():
+    model = learner(links={"latency": "1s"}).fit(X)
+    rounds = 3 * 8 * 3
+    assert model.traffic_ == {
+        "messages": 12 * rounds,
+        "payload_bytes": 12 * rounds * 6 * 8,
+        "wire_bytes": 12 * rounds * (6 * 8 + 28),
+        "virtual_time_s": pytest.approx(rounds, abs=0.01),
+    }
+    assert model.n_iter_ == 3
+
+
+def test_each_site_gets_its_own_rows():
+    graph = nx.Graph([("b", "a")])
+    rows, sites = [[1, 0, 0], [0, 0, 2], [3, 0, 0]], ["a", "b", "a"]
+    model = learner(n_components=1, sparsity=1, algorithm="ksvd", topology=graph)
+    model.fit(rows, sites=sites)
+    own = dict(zip(model.site_ids_, np.abs(model.site_components_[:, 0]).tolist(), strict=True))
+    assert own == {"a": pytest.approx([1, 0, 0]), "b": pytest.approx([0, 0, 1])}
+
+
+def test_a_crashed_sites_dictionary_is_not_chosen():
+    faults = [{"kind": "crash", "sites": [0, 1, 2], "at": {"iteration": 1}}]
+    model = learner(faults=faults).fit(X)
+    np.testing.assert_allclose(model.components_, model.site_components_[3])
+
+
+def test_a_stored_run_loads_and_its_settings_fit_again(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    scenario = {
+        "topology": {"kind": "complete", "sites": 3},
+        "data": {"kind": "file", "path": tmp_path / "x.npy"},
+        "algorithm": QUICK | {"atoms": 8, "sparsity": 2, "iterations": 3},
+        "evaluation": {"holdout": 0},
+        "baselines": [],
+    }
+    result = netsim.run(scenario)
+    store.save(result, tmp_path / "run")
+    model = DistributedDictionaryLearning.from_result(tmp_path / "run")
+    np.testing.assert_allclose(model.components_, result.arrays["dictionaries"][0], atol=1e-12)
+    assert model.traffic_["messages"] == result.messages.sent
+    np.testing.assert_array_equal(clone(model).fit(X).transform(X), model.transform(X))
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).transform(X), model.transform(X)
+    )
+
+
+def test_mistakes_and_warnings_reach_the_caller():
+    with pytest.raises(ValueError, match=r"sites: has shape \(2,\), for 120 rows"):
+        learner().fit(X, sites=[0, 1])
+    with pytest.raises(ValueError, match="`n_components`"):
+        learner(algorithm={"kind": "ksvd", "atoms": 3}).fit(X)
+    with pytest.warns(UserWarning, match="rounds are too few"):
+        learner(topology="ring", n_sites=12).fit(X)
+
+
+def test_importing_the_package_does_not_load_scikit_learn():
+    code = "import sys, algorithms.cloud_ksvd; sys.exit('sklearn' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
