@@ -29,7 +29,9 @@ SITES = 4  # if neither `n_sites`, `sites` nor the topology says
 
 
 class DistributedDictionaryLearning(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseEstimator,  # type: ignore[misc]
 ):
     """Learn a dictionary on an emulated network of sites, and code samples with it by OMP.
 

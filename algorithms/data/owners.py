@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import glob
 import re
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
@@ -35,8 +36,8 @@ def owners(
     spellings: Mapping[str, Sequence[str]], sites: Sequence[Hashable], *, by_order: bool = True
 ) -> tuple[dict[str, int], list[str]]:
     """A site's index for each item, by name. Failing that, if there is one for each, in order."""
-    index = {str(site): place for place, site in enumerate(sites)}
-    found = {item: _named(names, index) for item, names in spellings.items()}
+    index = {_composed(str(site)): place for place, site in enumerate(sites)}
+    found = {item: _named(list(map(_composed, names)), index) for item, names in spellings.items()}
     strangers = sorted((item for item, site in found.items() if site is None), key=natural)
     if not strangers:
         return {item: site for item, site in found.items() if site is not None}, []
@@ -66,6 +67,11 @@ def rows_by_site(
     homes = np.array([owner[name] for name in names.tolist()])
     ends = np.cumsum(np.bincount(homes, minlength=len(sites)))
     return np.split(np.argsort(homes, kind="stable"), ends[:-1]), notes
+
+
+def _composed(name: str) -> str:
+    """macOS stores the accents of a file's name apart from their letters."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _named(names: Sequence[str], index: Mapping[str, int]) -> int | None:

@@ -133,7 +133,7 @@ def _meaning(info: FieldInfo) -> str:
     forms = (info.annotation, *get_args(info.annotation))
     choices = [str(c) for form in forms if get_origin(form) is Literal for c in get_args(form)]
     listed = f"[{' | '.join(c if c[:1].isalnum() else repr(c) for c in choices)}]"
-    return " ".join(filter(None, [info.description, choices and listed]))
+    return " ".join(filter(None, [info.description, listed if choices else ""]))
 
 
 def _columns(rows: Iterable[tuple[str, str]]) -> Iterator[str]:

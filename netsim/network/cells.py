@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*([num\xb5]?s|%)?")
+_MISSING = re.compile(r"[-+]?(nan|NaN|inf|Inf)|n/a|NA|#?N/A|#[A-Z/0]+[!?]")
 _MAYBE_GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 
@@ -69,7 +71,9 @@ class Table:
     def names(self, column: str | int) -> list[str]:
         """The `text` of a column as a user gave it, or of another variable in the file."""
         if column not in self.vectors:
-            return self.text(self.find(column))
+            names = self.text(self.find(column))
+            self.note_lookalikes(names)
+            return names
         if len(vector := self.vectors[str(column)]) != len(self):
             raise InputError(
                 f"{self.path}: {column} has {len(vector):,} values, for {len(self):,} rows; "
@@ -83,6 +87,15 @@ class Table:
         if "" in names:
             raise InputError(f"{self.place(names.index(''), column)}: the cell is empty")
         return names
+
+    def note_lookalikes(self, names: Iterable[str]) -> None:
+        """Names keep their spelling, so a slip of case or a stray full stop makes a new one."""
+        seen: dict[str, str] = {}
+        for name in dict.fromkeys(names):
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+            if (first := seen.setdefault(plain, name)) != name:
+                self.notes.append(f"{self.path}: {first!r} and {name!r} count as different names")
+                return
 
     def numbers(
         self,
@@ -102,6 +115,8 @@ class Table:
         if values is None:
             parse = _Parser(decimal, self.thousands, units or {})
             values = np.vectorize(parse, otypes=[float])(cells)
+            if parse.grouped and not self.thousands:
+                self.notes.append(f"{self.path}: read {parse.grouped!r} as grouped in thousands")
         for row, column in np.argwhere(~np.isfinite(values)):
             if not blanks or spelled(cells[row, column]):
                 raise self._bad_cell(row, columns[column], spelled(cells[row, column]))
@@ -116,7 +131,9 @@ class Table:
         doubtful = None
         for place, cell in enumerate(cells.flat):
             marks = [mark for mark in ".," if mark in cell]
-            if len(marks) == 1 and looks_numeric(cell):
+            if len(marks) == 2 and looks_numeric(cell):
+                return max(marks, key=cell.rindex)
+            if len(marks) == 1 and cell.count(marks[0]) == 1 and looks_numeric(cell):
                 if marks[0] not in self.grouping_marks or not _MAYBE_GROUPED.fullmatch(cell):
                     return marks[0]
                 doubtful = doubtful or (*divmod(place, len(columns)), marks[0])
@@ -138,15 +155,16 @@ class Table:
 
 
 def looks_numeric(cell: str) -> bool:
-    """Whether it is a number in anybody's spelling."""
-    return bool(_NUMERIC.fullmatch(cell.strip()))
+    """Whether it is a number in anybody's spelling, or stands where one is missing."""
+    return bool(_NUMERIC.fullmatch(cell.strip()) or _MISSING.fullmatch(cell.strip()))
 
 
 def spelled(cell: object) -> str:
     """A cell as a name: MATLAB's 3.0 is 3, and text is as it was typed."""
     if isinstance(cell, float | np.floating) and float(cell).is_integer():
         return str(int(cell))
-    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    return unicodedata.normalize("NFC", text.strip())
 
 
 def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
@@ -156,21 +174,27 @@ def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
         return None
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Parser:
     """Reads one cell as a number, or as NaN."""
 
     decimal: str
     thousands: str | None
     units: Mapping[str, float]
+    grouped: str | None = None  # the first cell in which it met a mark for thousands
+
+    def __post_init__(self) -> None:
+        marks = self.thousands or ".,' ".replace(self.decimal, "")
+        marks = marks.replace(" ", r"\s").replace("'", "'\N{RIGHT SINGLE QUOTATION MARK}")
+        self._groups = re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:([{marks}])\d{{3}})+(?![\d{marks}])")
 
     def __call__(self, cell: object) -> float:
         text, scale = str(cell).strip().replace("\N{MINUS SIGN}", "-"), 1.0
         if self.units and (unit := re.search(r"[^\d\s.,]+$", text)) and unit[0] in self.units:
-            text, scale = text[: unit.start()], self.units[unit[0]]
-        if self.thousands:
-            mark = r"\s" if self.thousands == " " else re.escape(self.thousands)
-            text = re.sub(rf"(?<=\d){mark}(?=\d{{3}}(?!\d))", "", text)
+            text, scale = text[: unit.start()].strip(), self.units[unit[0]]
+        if groups := self._groups.match(text):
+            self.grouped = self.grouped or text
+            text = text.replace(groups[1], "")
         if self.decimal == "," and "." in text:
             return math.nan
         try:

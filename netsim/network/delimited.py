@@ -20,7 +20,7 @@ from netsim.network.reading import decoded, read_bytes
 if TYPE_CHECKING:
     from netsim.network.tables import TableFormat
 
-GROWTH = 12  # bytes of memory for a byte of text
+GROWTH = 14  # bytes of memory for a byte of text
 HEAD = 50  # rows that decide the layout
 SEPARATORS = "\t;|, "  # a comma or a space may be inside a cell, so they come last
 
@@ -50,7 +50,9 @@ def parse(text: str, path: Path, form: TableFormat, *, ragged: bool = False) -> 
     table.grouping_marks = ".," if separator == ";" else ","
     if form.header is not False:
         _drop_titles(table, ragged, doubt_commas=separator == "," and not form.separator)
-    return _without_empty_columns(table)
+    if not ragged:
+        _drop_total(table)
+    return _without_margins(table)
 
 
 def _blank_comments(lines: list[str], comment: str | None, path: Path) -> list[str]:
@@ -157,11 +159,22 @@ def _drop_titles(table: Table, ragged: bool, doubt_commas: bool) -> None:
     table.cells = table.cells.iloc[count:]
 
 
-def _without_empty_columns(table: Table) -> Table:
-    """Margins and trailing separators make columns that hold nothing."""
+def _drop_total(table: Table) -> None:
+    if len(table) < 3:
+        return
+    before, last = (cell.strip() for cell in table.cells.iloc[-2:, 0])
+    if last != before and re.fullmatch(r"(grand )?(totals?|sum|mean|average):?", last.lower()):
+        table.notes.append(f"{table.path}: skipped row {table.cells.index[-1]}, {last!r}")
+        table.cells = table.cells.iloc[:-1]
+
+
+def _without_margins(table: Table) -> Table:
+    """Leave out the columns on either side that hold nothing, as trailing separators make."""
     grid = table.cells.to_numpy()
     used = [n for n in range(table.width) if any(map(str.strip, grid[:, n]))]
-    return replace(table, cells=table.cells.iloc[:, used])
+    return replace(
+        table, cells=table.cells.iloc[:, min(used, default=0) : max(used, default=-1) + 1]
+    )
 
 
 def with_headings(table: Table, header: bool | None) -> Table:

@@ -112,6 +112,7 @@ def edge_list(
     columns = map(table.find, ends) if ends else _end_columns(table.headings)
     pairs = list(zip(*map(table.text, columns), strict=True))
     nodes: dict[Hashable, Attributes] = {name: {} for pair in pairs for name in pair}
+    table.note_lookalikes(map(str, nodes))
     return Records(nodes, [(a, b, {}) for a, b in pairs], notes=table.notes, table=table)
 
 

@@ -148,6 +148,6 @@ class Topology:
             self.link(a, b)
             graph.add_edge(self.ids[self.index(a)], self.ids[self.index(b)])
         if isinstance(weights, np.ndarray):  # an idle link's weight stays with the site
-            weights = weights * nx.to_numpy_array(graph, weight=None).T
-            weights += np.diag(1 - weights.sum(axis=1))
+            used = weights * nx.to_numpy_array(graph, weight=None).T
+            return Topology(graph, used + np.diag(1 - used.sum(axis=1)))
         return Topology(graph, weights)

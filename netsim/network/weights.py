@@ -45,7 +45,8 @@ def read_matrix(path: Path, ids: Sequence[Hashable]) -> tuple[np.ndarray, list[s
         table = delimited.with_headings(table, words or (listed and len(table) > len(ids)))
     else:
         table = TableFormat().read_table(path)
-    labelled = bool(table.headings) and table.width == len(table) + 1
+    words = any(not looks_numeric(str(cell)) for cell in table.cells.to_numpy()[:1, :1].flat)
+    labelled = bool(table.headings) and (words or table.width == len(ids) + 1)
     matrix = table.numbers(range(labelled, table.width))
     try:
         ordered = in_site_order(matrix, ids)

@@ -122,6 +122,12 @@ def test_parallel_links_keep_the_least_latency_and_loops_are_dropped(read):
     assert read("a.txt", "a b 5\nb a 3\n", directed=True).links == 2
 
 
+def test_names_that_look_alike_are_one_if_only_their_encoding_differs(read):
+    topology = read("a.txt", "Z\xfcrich Oslo\nZu\u0308rich OSLO\n", header=False)
+    assert topology.ids == ("Zürich", "Oslo", "OSLO")
+    assert "'Oslo' and 'OSLO' count as different names" in topology.notes[0]
+
+
 def test_a_message_takes_the_great_circle_or_else_the_fallback(read):
     nodes = [{"id": "pole", "lon": 0, "lat": 90}, {"id": "quito", "lon": -78, "lat": 0}, {"id": 3}]
     links = [{"source": "pole", "target": "quito"}, {"source": "pole", "target": 3}]

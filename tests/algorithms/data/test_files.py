@@ -102,6 +102,7 @@ PARTS = [X[:2].tolist(), X[2:5].tolist(), X[5:].tolist()]
         ("*.csv", ["NL.csv", "007.csv", "New York.csv"], SITES, False),
         ("*", ["NL.csv", "007.csv", "New York.csv"], SITES, False),
         ("*/x.csv", ["NL/x.csv", "007/x.csv", "New York/x.csv"], SITES, False),
+        ("*.csv", ["Zu\u0308rich.csv", "b.csv", "a.csv"], ["Z\xfcrich", "b", "a"], False),
         ("site_*.csv", ["site_00.csv", "site_01.csv", "site_02.csv"], range(3), False),
         ("*.csv", ["1.csv", "2.csv", "3.csv"], range(3), True),
         ("*.csv", ["p8.csv", "p9.csv", "p10.csv"], SITES, True),
