@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 import netsim
+from algorithms.data.stream import batch_warning
 from algorithms.evaluation.metrics import unit
 from algorithms.evaluation.representation import Representation
 from netsim import Count, InputError, Site, Topology
@@ -36,7 +37,7 @@ class DictionaryLearner(netsim.Algorithm):
                 f"{self.sparsity} is more than {self.atoms} atoms in {task.dim} dimensions allow",
                 "sparsity",
             )
-        return []
+        return batch_warning(self, task)
 
     def memory(self, topology: Topology, task: Representation) -> float:
         dictionaries = 6 * topology.sites * self.atoms * task.dim

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import networkx as nx
 
-from netsim.base.errors import InputError
+from netsim.base.errors import InputError, require, suggest
 from netsim.experiment import store
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.result import Result
@@ -20,8 +21,10 @@ from netsim.protocols.compression import Codec, Compressor
 from netsim.runtime.emulation import Emulation, Program
 from netsim.runtime.outcome import Outcome
 from netsim.runtime.settings import Conditions
+from netsim.runtime.site import Site
 
 Block = Mapping[str, Any]
+Backend = Literal["emulator", "dask"]
 
 
 def simulate(
@@ -37,23 +40,29 @@ def simulate(
     compute: Block | None = None,
     stop: Block | None = None,
     compression: Block | str | None = None,
+    backend: Backend = "emulator",
+    scheduler: Any = None,
+    cluster: Block | None = None,
 ) -> Outcome:
     """Run `program` at every site of `graph`. The blocks are those of a scenario.
 
-    Raises `Stalled` or `SiteFailed`, whose `result` holds what was measured until then.
+    On the "dask" backend it runs in real time, on the workers of `scheduler`, an address or a
+    client. Raises `Stalled` or `SiteFailed`, whose `result` holds what was measured until then.
     """
-    emulation = emulate(
-        program,
-        graph,
-        data=data,
-        weights=weights,
-        compression=compression,
-        **{"links": links, "faults": list(faults), "compute": compute, "stop": stop},
-        **{"seed": seed, "engine": engine},
-    )
-    outcome = emulation.run()
-    if emulation.error:
-        raise emulation.error
+    blocks: dict[str, Any] = {"links": links, "compute": compute, "stop": stop, "cluster": cluster}
+    blocks |= {"faults": list(faults), "seed": seed, "engine": engine}
+    topology, conditions, by_index, encoder = _prepare(graph, data, weights, compression, blocks)
+    with ExitStack() as stack:
+        if _is_live(backend, scheduler):
+            from netsim.runtime.live.run import live_run
+
+            opening = live_run(scheduler, program, topology, conditions, by_index, encoder)
+            runner: Any = stack.enter_context(opening)
+        else:
+            runner = Emulation(program, topology, conditions, data=by_index.get, encoder=encoder)
+        outcome: Outcome = runner.run()
+    if runner.error:
+        raise runner.error
     if outcome.status == "interrupted":
         raise KeyboardInterrupt
     return outcome
@@ -66,21 +75,52 @@ def emulate(
     data: Mapping[Hashable, Any] | None = None,
     weights: WeightRule = "metropolis",
     compression: Block | str | None = None,
-    **conditions: Any,
+    **blocks: Any,
 ) -> Emulation:
     """An emulation that has not started, from the arguments of `simulate`."""
+    topology, conditions, by_index, encoder = _prepare(graph, data, weights, compression, blocks)
+    return Emulation(program, topology, conditions, data=by_index.get, encoder=encoder)
+
+
+def _prepare(
+    graph: nx.Graph | Topology,
+    data: Mapping[Hashable, Any] | None,
+    weights: WeightRule,
+    compression: Block | str | None,
+    blocks: Block,
+) -> tuple[Topology, Conditions, dict[int, Any], Callable[[Site], Compressor] | None]:
     topology = graph if isinstance(graph, Topology) else Topology(graph, weights)
     try:
         by_index = {topology.index(site): value for site, value in (data or {}).items()}
     except InputError as error:
         raise error.under("data") from None
-    return Emulation(
-        program,
-        topology,
-        Conditions.parse({key: block for key, block in conditions.items() if block is not None}),
-        data=by_index.get,
-        encoder=functools.partial(Compressor, Codec.parse(compression)) if compression else None,
-    )
+    conditions = Conditions.parse({key: it for key, it in blocks.items() if it is not None})
+    encoder = functools.partial(Compressor, Codec.parse(compression)) if compression else None
+    return topology, conditions, by_index, encoder
+
+
+def _is_live(backend: str, scheduler: Any) -> bool:
+    if backend not in (backends := get_args(Backend)):
+        raise InputError(f"unknown backend {backend!r}; {suggest(backend, backends)}")
+    if backend == "dask":
+        require("distributed", "dask")
+    elif scheduler is not None:
+        raise InputError("a scheduler is for the dask backend; add --backend dask")
+    return backend == "dask"
+
+
+@contextmanager
+def prepared(source: Source, backend: str, scheduler: Any) -> Iterator[Experiment]:
+    """The experiment, checked, with its cluster if it has one."""
+    with ExitStack() as stack:
+        with source.locating():
+            if _is_live(backend, scheduler):
+                from netsim.experiment.live import live_experiment
+
+                experiment = stack.enter_context(live_experiment(source.parse(), scheduler))
+            else:
+                experiment = Experiment(source.parse())
+        yield experiment
 
 
 def run(
@@ -89,6 +129,8 @@ def run(
     set: Block | None = None,
     out: str | os.PathLike | None = None,
     overwrite: bool = False,
+    backend: Backend = "emulator",
+    scheduler: Any = None,
 ) -> Result:
     """Run a scenario, given as a path or a dict, with dotted keys `set` to other values.
 
@@ -96,11 +138,10 @@ def run(
     interrupted. Raises `InputError`, `Stalled` or `SiteFailed`.
     """
     source = Source.of(scenario).with_values(set or {})
-    with source.locating():
-        experiment = Experiment(source.parse())
     if out is not None:
         store.check_destination(Path(out), overwrite)
-    result = experiment.run()
+    with prepared(source, backend, scheduler) as experiment:
+        result = experiment.run()
     if out is not None:
         publish(result, Path(out), overwrite)
     if experiment.error:

@@ -6,9 +6,9 @@ import sys
 
 import typer
 
-from netsim.base.errors import InputError
+from netsim.base.errors import InputError, RunError
 from netsim.cli import catalog, reporting, running, sweeping
-from netsim.cli.common import BAD_INPUT, INTERRUPTED, complain
+from netsim.cli.common import BAD_INPUT, FAILED, INTERRUPTED, complain
 
 app = typer.Typer(
     name="netsim",
@@ -28,5 +28,8 @@ def main() -> None:
     except InputError as error:
         complain(str(error))
         sys.exit(BAD_INPUT)
+    except RunError as error:
+        complain(str(error))
+        sys.exit(FAILED)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -24,6 +24,15 @@ def run(
     engine: Annotated[
         str | None, typer.Option(metavar="auto|messages", help="Whether `mix` may be fused.")
     ] = None,
+    backend: Annotated[
+        str, typer.Option(metavar="emulator|dask", help="In virtual time, or live on Dask workers.")
+    ] = "emulator",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="By default a cluster on this machine.")
+    ] = None,
+    pool_data: Annotated[
+        bool, typer.Option("--pool-data", help="On Dask, let a baseline gather all samples.")
+    ] = False,
     trace: Annotated[
         bool, typer.Option("--trace", help="Write trace.json, of messages and waits, for Perfetto.")
     ] = False,
@@ -35,19 +44,20 @@ def run(
     log_json: Annotated[bool, typer.Option("--log-json", help="Log as JSON lines.")] = False,
 ) -> None:
     """Run a scenario, store its result and print its report."""
-    from netsim.api import publish
+    from netsim.api import prepared, publish
     from netsim.experiment import store
-    from netsim.experiment.experiment import Experiment
     from netsim.report.terminal import print_result
     from netsim.runtime.trace import TraceWindow
 
     window = TraceWindow.parse({"at": trace_at, "limit": trace_limit})
     common.start_logging(verbose, log_json)
-    source = common.read_source(file, settings, engine=engine)
-    with source.locating():
-        experiment = Experiment(source.parse())
+    flags = {"engine": engine, "cluster.pool_data": pool_data or None}
+    source = common.read_source(file, settings, **flags)
     store.check_destination(out or Path("results"), overwrite or out is None)
-    with common.progress_bars(shown=not (verbose or log_json)) as progress:
+    with (
+        prepared(source, backend, scheduler) as experiment,
+        common.progress_bars(shown=not (verbose or log_json)) as progress,
+    ):
         result = experiment.run(progress, window if trace else None)
     publish(result, out or store.new_folder(Path("results", file.stem)), overwrite)
     print_result(result)

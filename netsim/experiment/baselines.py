@@ -27,7 +27,7 @@ def run_baseline(
     centralized: Baseline | None,
     progress: Callable[[float, float | None], None],
 ) -> Baseline:
-    evaluation, steps = bench.setting.evaluation, algorithm.steps(bench.task)
+    evaluation, steps = bench.setting.evaluation, bench.ask(algorithm.steps)
     sites = watching_order(bench.setting)[:FINAL_SITES]
     runners = [None] if name == "centralized" else sites
     kept: list[list[Record]] = [[] for _ in runners]

@@ -3,36 +3,61 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import networkx as nx
 import numpy as np
 
+from netsim.base import limits
 from netsim.base.errors import InputError
-from netsim.experiment.interfaces import Algorithm, Mean, Setting, Snapshot
+from netsim.experiment.interfaces import Algorithm, Data, Mean, Setting, Snapshot, Task
 from netsim.experiment.scenario import Scenario
 from netsim.network.topology import Topology
 from netsim.runtime.emulation import Emulation
 from netsim.runtime.outcome import Record
 from netsim.runtime.settings import Conditions
 
+T = TypeVar("T")
+BYTES_A_LINK = 1500  # of the emulator's own tables
+
 
 class Bench:
     """The data of the `hosted` sites, by default all of them, and the task over it."""
 
     def __init__(
-        self, scenario: Scenario, topology: Topology, hosted: Sequence[int] | None = None
+        self,
+        scenario: Scenario,
+        topology: Topology,
+        hosted: Sequence[int] | None = None,
+        data: Data | None = None,
     ) -> None:
         self.scenario = scenario
         hosted = range(topology.sites) if hosted is None else hosted
         self.setting = Setting(topology.ids, scenario.seed, scenario.evaluation, hosted)
         try:
-            self.data = scenario.data.load(self.setting)
+            self.data = data or scenario.data.load(self.setting)
         except InputError as error:
             raise error.under("data") from error.__cause__
         self.task = scenario.algorithm.task(self.data, scenario.algorithm, self.setting)
+
+    def ask(self, question: Callable[[Task], T]) -> T:
+        """Put a question to the task, which on a cluster is not in this process."""
+        return question(self.task)
+
+    def site_data(self, index: int) -> Any:
+        return self.task.site_data(index)
+
+    def check(self, topology: Topology) -> list[str]:
+        """Raise `InputError` if the algorithm can't run here; return warnings."""
+        algorithm, share = self.scenario.algorithm, len(self.setting.hosted) / topology.sites
+        needed = BYTES_A_LINK * topology.links + share * algorithm.memory(topology, self.task)
+        limits.fit_in_memory(needed, "this run", "algorithm")
+        try:
+            return [*self.data.notes, *algorithm.check(topology, self.task)]
+        except InputError as error:
+            raise error.under("algorithm") from error.__cause__
 
     def evaluate(self, snapshot: Snapshot) -> dict[str, float]:
         return self.summarize([self.task.evaluate(snapshot)])
@@ -75,7 +100,25 @@ class Bench:
         return {index: self.task.raw_bytes(index) for index in self.setting.hosted}
 
     def hashes(self) -> dict[str, str]:
-        return {str(path): sha256(path) for path in self.data.files}
+        """Of the files that the data came from; with all sites here, also of any that it names."""
+        whole = len(self.setting.hosted) == len(self.setting.sites)
+        named = named_files(self.scenario.data) if whole else ()
+        return {str(path): sha256(path) for path in dict.fromkeys([*named, *self.data.files])}
+
+
+def named_files(value: Any) -> Iterator[Path]:
+    """The files that a block of settings names, those of plug-ins among them."""
+    if isinstance(value, Path):
+        if value.is_file():
+            yield value
+    elif hasattr(type(value), "model_fields"):
+        file, _, _ = getattr(value, "kind", "").rpartition(":")
+        if file.endswith(".py"):
+            yield from named_files(Path(file))
+        yield from named_files(vars(value))
+    elif isinstance(value, dict | tuple | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from named_files(item)
 
 
 def sha256(path: Path) -> str:

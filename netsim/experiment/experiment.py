@@ -7,19 +7,17 @@ import importlib.metadata
 import math
 import platform
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from netsim.base import limits
 from netsim.base.errors import InputError, RunError
 from netsim.base.plugins import address
+from netsim.base.threads import one_blas_thread
 from netsim.experiment.baselines import Baseline, run_baseline
-from netsim.experiment.bench import Bench, sha256
+from netsim.experiment.bench import Bench, named_files, sha256
 from netsim.experiment.interfaces import site_encoder
 from netsim.experiment.observer import Observer
 from netsim.experiment.result import PhaseTraffic, Result, TopologySummary
@@ -33,15 +31,6 @@ from netsim.runtime.trace import TraceWindow
 
 # Told the stage, how much of it is done, and of how much if that is known.
 Progress = Callable[[str, float, float | None], None]
-BYTES_A_LINK = 1500  # of the emulator's own tables
-
-
-@contextmanager
-def _under(key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise error.under(key) from error.__cause__
 
 
 class Experiment:
@@ -50,25 +39,22 @@ class Experiment:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self.error: RunError | None = None  # of the latest run
-        with _under("topology"):
+        try:
             self.topology = topology = scenario.topology.build(scenario.seed)
+        except InputError as error:
+            raise error.under("topology") from error.__cause__
         self.link_table = link_table(topology, scenario)
         speeds(topology, scenario)
         for place, fault in enumerate(scenario.faults):
             aim(fault, place, topology, scenario.seed)
         self.bench = self._load()
-        self.warnings = [*topology.notes, *self.bench.data.notes]
-        algorithm, task = scenario.algorithm, self.bench.task
-        needed = BYTES_A_LINK * topology.links + algorithm.memory(topology, task)
-        limits.fit_in_memory(needed, "this run", "algorithm")
-        with _under("algorithm"):
-            self.warnings += algorithm.check(topology, task)
+        self.warnings = [*topology.notes, *self.bench.check(topology)]
         if not topology.directed and not topology.mixing.gap:
             self.warnings.append(
                 "the spectral gap is zero, so averaging never converges on this graph with "
                 "these weights; use topology.weights: metropolis"
             )
-        steps = algorithm.steps(task)
+        self._steps = steps = self.bench.ask(scenario.algorithm.steps)
         self.warnings += [
             f"faults.{place} starts at iteration {fault.at.iteration}, but the last is {steps - 1}"
             for place, fault in enumerate(scenario.faults)
@@ -81,7 +67,7 @@ class Experiment:
     def predict(self) -> Traffic | None:
         """The traffic without faults; with compression, the bytes are a ceiling."""
         scenario = self.scenario
-        traffic = scenario.algorithm.traffic(self.topology, self.bench.task)
+        traffic = self.bench.ask(functools.partial(scenario.algorithm.traffic, self.topology))
         budget = scenario.stop.bytes or scenario.stop.virtual_time is not None
         if traffic and (site_encoder(scenario.algorithm) or scenario.faults or budget):
             return replace(traffic, exact=False)
@@ -89,14 +75,14 @@ class Experiment:
 
     def hashes(self) -> dict[str, str]:
         """Of every file that the scenario names, and every file that its data came from."""
-        named = {str(path): sha256(path) for path in _paths(self.scenario) if path.is_file()}
-        return named | self.bench.hashes()
+        named = named_files({**vars(self.scenario), "data": None})
+        return {str(path): sha256(path) for path in named} | self.bench.hashes()
 
     def baseline(
         self, name: str, centralized: Baseline | None, progress: Progress = lambda *_: None
     ) -> Baseline:
-        algorithm = self.scenario.algorithm.baseline(name, self.bench.task)
-        with _one_blas_thread():
+        algorithm = self.bench.ask(functools.partial(self.scenario.algorithm.baseline, name))
+        with one_blas_thread():
             stage = functools.partial(progress, name)
             return run_baseline(name, algorithm, self.bench, centralized, stage)
 
@@ -124,10 +110,10 @@ class Experiment:
             self.bench.evaluate,
             self.bench.setting,
             synchronous=algorithm.synchronous,
-            watched=self.bench.task.watched,
+            watched=algorithm.task.watched,
             centralized=reference,
         )
-        steps = algorithm.steps(self.bench.task)
+        steps = self._steps
 
         def observe(index: int, record: Record) -> None:
             front = observer.front
@@ -135,7 +121,7 @@ class Experiment:
             if observer.front > front:
                 progress(algorithm.kind, observer.front + 1, steps)
 
-        with _one_blas_thread():
+        with one_blas_thread():
             progress(algorithm.kind, 0, steps)
             outcome = self._execute(observe, observer, trace, interrupted)
             result = self._result(outcome, observer, baselines, warnings)
@@ -156,7 +142,7 @@ class Experiment:
             algorithm.run,
             self.topology,
             self.scenario,
-            data=self.bench.task.site_data,
+            data=self.bench.site_data,
             observer=observe,
             encoder=site_encoder(algorithm),
             trace=trace,
@@ -178,21 +164,24 @@ class Experiment:
     ) -> Result:
         from netsim.experiment.comparisons import averaging_bias, raw_data_cost
 
-        scenario, topology, task = self.scenario, self.topology, self.bench.task
+        scenario, topology = self.scenario, self.topology
         ledger, metrics = outcome.ledger, observer.metrics()
         if broken := [name for name, value in metrics.items() if not math.isfinite(value)]:
             warnings.append(f"the run diverged: {', '.join(broken)} not finite")
         phases = {phase: ledger.where(phase=phase) for phase in ledger.phases}
         sites = _site_table(topology, outcome)
-        arrays = task.arrays([observer.latest.get(index) for index in range(topology.sites)])
+        states = [observer.latest.get(index) for index in range(topology.sites)]
+        arrays, headline, higher_is_better = self.bench.ask(
+            lambda task: (task.arrays(states), task.headline, task.higher_is_better)
+        )
         numbered = all(isinstance(site, int) for site in sites["id"])
         return Result(
             status=outcome.status,
             cause=outcome.cause,
             warnings=warnings + outcome.warnings,
             algorithm=scenario.algorithm.kind,
-            headline=task.headline if task.headline in metrics else next(iter(metrics), ""),
-            higher_is_better=sorted(task.higher_is_better),
+            headline=headline if headline in metrics else next(iter(metrics), ""),
+            higher_is_better=sorted(higher_is_better),
             metrics=metrics,
             baselines={name: baseline.metrics for name, baseline in baselines.items()},
             messages=ledger.messages,
@@ -211,7 +200,7 @@ class Experiment:
             faults=outcome.faults,
             versions=versions(),
             data_hashes=self.hashes(),
-            task=address(type(task)),
+            task=address(scenario.algorithm.task),
             curve=observer.curve(),
             baseline_curves={name: baseline.curve for name, baseline in baselines.items()},
             sites=sites,
@@ -268,25 +257,3 @@ def _site_table(topology: Topology, outcome: Outcome) -> dict[str, list[Any]]:
             if any(axis in attributes for _, attributes in topology.graph.nodes(data=True))
         },
     }
-
-
-def _paths(value: Any) -> Iterator[Path]:
-    """The paths in a block of settings, the files of plug-ins among them."""
-    if isinstance(value, Path):
-        yield value
-    elif hasattr(type(value), "model_fields"):
-        file, _, _ = getattr(value, "kind", "").rpartition(":")
-        if file.endswith(".py"):
-            yield Path(file)
-        yield from _paths(vars(value))
-    elif isinstance(value, dict | tuple | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths(item)
-
-
-def _one_blas_thread() -> Any:
-    """Products here are small, and one thread keeps results the same on any number of cores."""
-    import scipy.linalg  # noqa: F401 (compiled kernels use its BLAS, which must be loaded to limit)
-    from threadpoolctl import threadpool_limits
-
-    return threadpool_limits(1)

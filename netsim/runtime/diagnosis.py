@@ -10,9 +10,14 @@ from netsim.runtime.host import Host
 SHOWN = 12
 
 
-def describe_stall(topology: Topology, hosts: list[Host], seconds: float) -> str:
-    stuck = [host for host in hosts if host.state == "running"]
-    lines = [f"site {topology.ids[host.index]!r} {_wait(topology, host)}" for host in stuck[:SHOWN]]
+def waits(topology: Topology, hosts: list[Host]) -> list[str]:
+    """What each running site waits for."""
+    running = (host for host in hosts if host.state == "running")
+    return [f"site {topology.ids[host.index]!r} {_wait(topology, host)}" for host in running]
+
+
+def describe_stall(stuck: list[str], seconds: float) -> str:
+    lines = stuck[:SHOWN]
     if len(stuck) > SHOWN:
         lines.append(f"and {len(stuck) - SHOWN} more sites wait")
     return "\n  ".join([f"the run stalled at {seconds:g} s:", *lines])

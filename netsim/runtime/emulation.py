@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import contextvars
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from netsim.base.units import SECOND, nanoseconds
 from netsim.network.ledger import PAYLOAD, SENT, Ledger
 from netsim.network.link_table import LinkTable
 from netsim.network.topology import Topology
-from netsim.runtime.diagnosis import describe_failure, describe_stall
+from netsim.runtime.diagnosis import describe_failure, describe_stall, waits
 from netsim.runtime.driver import drive
 from netsim.runtime.envelope import NEVER
 from netsim.runtime.fused import Engines
@@ -24,7 +24,7 @@ from netsim.runtime.inbox import Inbox
 from netsim.runtime.injector import Injector
 from netsim.runtime.log import LOGGER, event_logger
 from netsim.runtime.loop import FOREVER, Process, VirtualLoop
-from netsim.runtime.outcome import EngineUse, Outcome, Record, SiteTimes, Status
+from netsim.runtime.outcome import EngineUse, Outcome, Record, SiteTimes, Status, run_warnings
 from netsim.runtime.payload import Encoder, copied
 from netsim.runtime.prior import Prior
 from netsim.runtime.rounds import Rounds
@@ -54,7 +54,10 @@ def speeds(topology: Topology, conditions: Conditions) -> list[float]:
 
 
 class Emulation:
-    """`data(index)` gives a site its data. `observer(index, record)` takes what sites record."""
+    """`data(index)` gives a site its data. `observer(index, record)` takes what sites record.
+
+    Only the `hosted` sites run here, by default all.
+    """
 
     loop_type = VirtualLoop
     transport_type = Transport
@@ -69,6 +72,7 @@ class Emulation:
         observer: Callable[[int, Record], None] | None = None,
         encoder: Callable[[Site], Encoder] | None = None,
         trace: TraceWindow | None = None,
+        hosted: Iterable[int] | None = None,
     ) -> None:
         self.topology = topology
         self.seed = conditions.seed
@@ -91,7 +95,7 @@ class Emulation:
         self._records: dict[int, list[Record]] = {}
         self._observer = observer or self._keep
         self._values: dict[int, Any] = {}
-        self._unfinished = set(range(topology.sites))  # running, or due to restart
+        self._unfinished = set(hosted or range(topology.sites))  # running, or due to restart
         self._trace = Trace(topology, trace) if trace else None
 
         reasons = [
@@ -109,7 +113,10 @@ class Emulation:
             self.injector.add(fault)
         for host in self.hosts:
             host.rounds = Rounds(host, self.transport)
-            self._boot(host)
+            if host.index in self._unfinished:
+                self._boot(host)
+            else:
+                host.state = "finished"  # which faults leave alone
 
     @cached_property
     def log(self) -> Any:
@@ -164,9 +171,8 @@ class Emulation:
             self.loop.halted = True
 
     def _stall(self) -> None:
-        if any(host.state == "running" for host in self.hosts):
-            cause = describe_stall(self.topology, self.hosts, self.loop.time())
-            self._end("stalled", Stalled(cause))
+        if stuck := waits(self.topology, self.hosts):
+            self._end("stalled", Stalled(describe_stall(stuck, self.loop.time())))
         self._conclude()
 
     def _conclude(self) -> None:
@@ -294,7 +300,7 @@ class Emulation:
             virtual_time_s=now / SECOND,
             ledger=ledger,
             engine=EngineUse(self.engines.fused_messages / (ledger.messages.sent or 1), fallbacks),
-            warnings=self._warnings(ledger),
+            warnings=run_warnings(self.warnings, len(ids), ledger, self.status),
             values={ids[index]: value for index, value in sorted(self._values.items())},
             records={ids[index]: records for index, records in sorted(self._records.items())},
             alive={ids[host.index]: host.state != "crashed" for host in self.hosts},
@@ -309,12 +315,3 @@ class Emulation:
         if self.error:
             self.error.result = outcome
         return outcome
-
-    def _warnings(self, ledger: Ledger) -> list[str]:
-        sites = self.topology.sites
-        warnings = [f"{text} ({len(by)} of {sites} sites)" for text, by in self.warnings.items()]
-        if ledger.messages.dropped and not ledger.messages.delivered:
-            warnings.append("no message was delivered, so every site worked alone")
-        if self.status == "all_crashed":
-            warnings.append("every site crashed")
-        return warnings

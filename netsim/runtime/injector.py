@@ -56,7 +56,7 @@ class Injector:
         self._added = 0
         self._crashes = [0] * emulation.topology.sites
         self._cuts = {c: np.zeros(emulation.topology.links, int) for c in (LINK_DOWN, PARTITION)}
-        self._step: int | None = None
+        self.step: int | None = None  # the furthest that any site has recorded
         self._awaited: list[tuple[int, Undo]] = []  # (iteration, what to do then)
 
     def add(self, fault: Fault, *, at_once: bool = False) -> Undo:
@@ -70,7 +70,7 @@ class Injector:
         def begin() -> None:
             nonlocal span
             if not over:
-                span = FaultSpan(fault.kind, self._loop.time(), self._step)
+                span = FaultSpan(fault.kind, self._loop.time(), self.step)
                 self.spans.append(span)
                 emulation.log.info("fault began", kind=fault.kind)
                 undos.extend(fault.begin(self, targets, rng))
@@ -78,7 +78,7 @@ class Injector:
         def end() -> None:
             nonlocal over
             if span and not over:
-                span.end_s, span.end_step = self._loop.time(), self._step
+                span.end_s, span.end_step = self._loop.time(), self.step
                 emulation.log.info("fault ended", kind=fault.kind)
                 for undo in undos:
                     undo()
@@ -94,8 +94,8 @@ class Injector:
 
     def reach(self, step: int) -> None:
         """A site has recorded `step`."""
-        if self._step is None or step > self._step:
-            self._step = step
+        if self.step is None or step > self.step:
+            self.step = step
             for iteration, action in self._awaited:
                 if iteration <= step:
                     self.later(0, action)
@@ -105,7 +105,7 @@ class Injector:
         unit, earliest, latest = moment.span()
         if unit == "time":
             self.later(rng.uniform(earliest, latest) - self._loop.time(), action)
-        elif self._step is not None and earliest <= self._step:
+        elif self.step is not None and earliest <= self.step:
             self.later(0, action)
         else:
             self._awaited.append((int(earliest), action))

@@ -65,3 +65,15 @@ class Outcome:
     @property
     def bytes(self) -> Bytes:
         return self.ledger.bytes
+
+
+def run_warnings(
+    given: dict[str, set[int]], sites: int, ledger: Ledger, status: Status
+) -> list[str]:
+    """Those that sites gave, and those that the outcome calls for."""
+    warnings = [f"{text} ({len(by)} of {sites} sites)" for text, by in given.items()]
+    if ledger.messages.dropped and not ledger.messages.delivered:
+        warnings.append("no message was delivered, so every site worked alone")
+    if status == "all_crashed":
+        warnings.append("every site crashed")
+    return warnings

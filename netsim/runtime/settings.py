@@ -27,6 +27,16 @@ class Stop(Config):
     bytes: Size | None = Field(None, description="On the wire, headers included.")
 
 
+class ClusterSettings(Config):
+    """For `--backend dask`."""
+
+    timeout: Duration = Field(10.0, ge=1, description="A worker silent for so long is lost.")
+    placement: dict[SiteName, tuple[SiteName, ...]] = Field(
+        {}, description="Sites, by the name of the worker that must host them."
+    )
+    pool_data: bool = Field(False, description="Let the centralized baseline gather all samples.")
+
+
 class Conditions(Config):
     seed: int = Field(0, ge=0)
     links: Links = Field(default_factory=Links)
@@ -34,3 +44,4 @@ class Conditions(Config):
     compute: Compute = Field(default_factory=Compute)
     stop: Stop = Field(default_factory=Stop)
     engine: Literal["auto", "messages"] = "auto"
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)

@@ -142,10 +142,13 @@ class Transport:
                     host.inbox.put(envelope)
 
     def ledger(self) -> Ledger:
+        return Ledger(self.topology, self.table.header, self.tables())
+
+    def tables(self) -> dict[str, np.ndarray]:
         """What is in flight is counted from the calendar, so the balance is a real check."""
         tables = {phase: account.table.copy() for phase, account in self.accounts.items()}
         for bucket in self._calendar.values():
             for _, link, envelope in bucket:
                 if envelope.payload is not LOST and envelope.payload is not GONE:
                     tables[envelope.account.phase][ledger.IN_FLIGHT, link] += 1
-        return Ledger(self.topology, self.table.header, tables)
+        return tables
