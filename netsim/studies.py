@@ -86,6 +86,7 @@ class Study:
         with contextlib.ExitStack() as on_error:
             on_error.callback(self._pool.close)
             runs = stored.prepare(folder, plan, overwrite) if folder else {}
+            self.notes = self._pool.notes()
             on_error.pop_all()
         self.contents = Contents(plan.manifest, runs)
 

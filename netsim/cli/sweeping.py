@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from netsim.base.errors import InputError
 from netsim.cli import common
 from netsim.cli.common import File, Overwrite, Settings
+
+if TYPE_CHECKING:
+    from netsim.experiment.source import Source
 
 app = typer.Typer()
 
@@ -60,6 +63,8 @@ def sweep(
 
     if runs:
         print(f"Resuming: {stored()}.", file=sys.stderr)
+    for note in study.notes:
+        print(note, file=sys.stderr)
     try:
         with common.progress_bars() as progress:
             study.run(progress)
@@ -73,6 +78,18 @@ def sweep(
     print_sweep(findings, publish(findings, folder))
     if any(run.cause for run in runs.values()):
         raise typer.Exit(common.FAILED)
+
+
+def check_cells(source: Source) -> str:
+    """For `check`: validate every cell of the file's sweep, and say how large it is."""
+    from netsim.experiment.sweep.grid import Grid
+    from netsim.experiment.sweep.plan import Plan
+    from netsim.report.text import counted
+
+    with common.progress_bars() as progress:
+        manifest = Plan.of(Grid.of(source), progress).manifest
+    cells, trials = counted(len(manifest.cells), "cell"), counted(manifest.trials, "trial")
+    return f"Its sweep is valid too: {cells}, {trials} each. `netsim sweep` runs it."
 
 
 def _read(options: list[str] | None) -> dict[str, Any]:

@@ -48,7 +48,7 @@ def comparison(findings: Findings) -> Iterator[Chart]:
     title = f"Final {findings.metric}, bytes and time"
     caption = BANDS
     if "centralized" in findings.baselines:
-        caption += " The gap is taken trial by trial, which cancels the luck of the draw."
+        caption += " The gap is to the cell's own baseline in the same trial, which cancels luck."
     yield Chart("comparison", title, draw, table, caption + _omitted(shown, cells))
 
 
@@ -65,7 +65,10 @@ def _draw_along(findings: Findings, layout: Layout, cells: list[Cell], figure: F
     names = [name or "network" for name in families]
     across, room = _legend_shape([*names, *findings.baselines])
     scores = _scores(findings)
-    grid, legend = panels(figure, len(scores) + 2, across=4 - len(scores), top=room, gap=0.75), {}
+    grid, legend = (
+        panels(figure, len(scores) + 2, across=4 - len(scores), top=room, left=0.75, gap=0.8),
+        {},
+    )
     for axes, measure in zip(grid, (*scores, *COSTS), strict=True):
         drawn = []
         for place, (name, family) in enumerate(zip(names, families.values(), strict=True)):
@@ -114,7 +117,7 @@ def _draw_rows(findings: Findings, cells: list[Cell], figure: Figure) -> None:
         gap=0.35,
         top=legend_room(1),
     )
-    legend = {}
+    legend: Legend = {}
     for axes, measure in zip(grid, (*scores, *COSTS), strict=True):
         mean, low, high = _estimates(findings, cells, measure)
         legend["network"] = axes.errorbar(mean, rows, xerr=(mean - low, high - mean), fmt="o")
@@ -166,7 +169,8 @@ def _marked_alike(layout: Layout, cells: list[Cell]) -> dict[str, list[Cell]]:
 def _draw_frontier(findings: Findings, layout: Layout, cells: list[Cell], figure: Figure) -> None:
     families = _marked_alike(layout, cells)
     across, room = _legend_shape([*families, *findings.baselines, "frontier"])
-    grid, legend = panels(figure, 2, top=room, height=2.4), {}
+    grid = panels(figure, 2, top=room, height=2.4)
+    legend: Legend = {}
     for axes, cost in zip(grid, COSTS, strict=True):
         for place, (name, family) in enumerate(families.items()):
             x, (y, low, high) = _estimates(findings, family, cost)[0], _estimates(findings, family)

@@ -49,6 +49,8 @@ def _values(entry: str, given: Any) -> list[Any] | dict[str, Any]:
     keys, values = keys_of(entry), _plain(given)
     if not values:
         raise InputError("needs at least one value", entry)
+    if isinstance(values, dict) and "kind" in values:
+        raise InputError("should be a list of blocks, or a block of label: value", entry)
     for row in values.values() if isinstance(values, dict) else values:
         if len(keys) > 1 and not (isinstance(row, list) and len(row) == len(keys)):
             raise InputError(

@@ -9,9 +9,9 @@ import uuid
 from collections.abc import Iterable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from distributed import Client, WorkerPlugin, get_worker
+from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
 from netsim.base.errors import InputError
 from netsim.experiment.sweep.pools import Job, Pool
@@ -61,12 +61,20 @@ class DaskPool(Pool):
         self._check_connected()
         return 2 * sum(self._client.nthreads().values()) + SPARE_JOBS
 
+    def notes(self) -> list[str]:
+        threads = self._client.nthreads().values()
+        if not threads:
+            return ["The cluster has no workers yet; runs start as they join."]
+        if max(threads) > 1:
+            return ["Threads of a worker take turns; start them with --nworkers N --nthreads 1."]
+        return []
+
     def submit(self, job: Job) -> Future:
         return self._executor.submit(_work, job, self._name)
 
     def should_retry(self, error: BaseException) -> bool:
         self._check_connected()
-        return False
+        return isinstance(error, KilledWorker)  # it may only have been queued behind the culprit
 
     def close(self) -> None:
         if self._client.status == "running":
@@ -91,7 +99,7 @@ def _connect(address: str) -> Client:
 
 
 def _work(job: Job, mirror: str) -> Any:
-    root = get_worker().plugins[mirror].root
+    root = cast(Mirror, get_worker().plugins[mirror]).root
     # A worker outlives a sweep, and must not serve this one the modules that another brought.
     for name, module in list(sys.modules.items()):
         file = str(getattr(module, "__dict__", {}).get("__file__"))

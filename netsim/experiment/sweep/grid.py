@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping
@@ -45,11 +46,11 @@ class Grid:
         """Each cell's level on every axis, and its scenario."""
         varied = [tuple(key.split(".")) for axis in self.axes for key in axis.keys]
         # `--set algorithm.iterations=5` holds in every cell, also where `algorithm` is replaced.
-        kept = {
-            ".".join(key): _at(self.source.values, key)
-            for key in self.source.changed
-            if any(key[: len(block)] == block for block in varied)
-        }
+        kept = {}
+        for key in self.source.changed:
+            if any(key[: len(block)] == block for block in varied):
+                with contextlib.suppress(LookupError, ValueError, TypeError):  # set over since
+                    kept[".".join(key)] = _at(self.source.values, key)
         for levels in itertools.product(*(range(len(rows)) for rows in self.changes)):
             changes = dict(kept)
             for rows, level in zip(self.changes, levels, strict=True):
@@ -91,10 +92,15 @@ def _rows(keys: list[str], values: list[Any] | dict[str, Any]) -> list[dict[str,
 def _axis(rows: list[dict[str, Any]], given: list[str], titles: dict[str, str]) -> Axis:
     """`given` are the user's own labels, if any."""
     columns = {key: _column([row[key] for row in rows], given) for key in rows[0]}
+    # A kind speaks for itself, as does a block's label.
+    bare = {key for row in rows for key in row if key.endswith(".kind") or is_block(row[key])}
     levels = []
-    for place, row in enumerate(rows):
+    for place in range(len(rows)):
         values = {key: column[place] for key, column in columns.items()}
-        long = ", ".join(_named(key, titles[key], row[key], shown(values[key])) for key in row)
+        long = ", ".join(
+            shown(value) if key in bare and value != "none" else f"{titles[key]}={shown(value)}"
+            for key, value in values.items()
+        )
         short = ", ".join(map(shown, values.values()))
         label, short = (given[place], given[place]) if given else (long, short)
         levels.append(Level(label=label, short=short, values=list(values.values())))
@@ -114,12 +120,6 @@ def _column(values: list[Any], given: list[str]) -> list[Any]:
     if all(isinstance(value, int | float) for value in values):
         return values
     return [shown(value) for value in values]
-
-
-def _named(key: str, title: str, value: Any, text: str) -> str:
-    """A kind speaks for itself."""
-    is_kind = key.endswith(".kind") or (is_block(value) and text != "none")
-    return text if is_kind else f"{title}={text}"
 
 
 def _at(values: Any, key: tuple[str, ...]) -> Any:

@@ -49,7 +49,8 @@ def labels(values: Sequence[Any]) -> list[str]:
     found = []
     for place, (head, own) in enumerate(zip(heads, settings, strict=True), 1):
         details = (f"{titles[head][key]}={own[key]}" for key in own if key in titles[head])
-        label = " ".join(filter(None, [head, *details])) or f"#{place}"
+        label = " ".join(filter(None, [head, *details]))
+        label = label or " ".join(f"{key}={value}" for key, value in own.items())
         found.append(label if len(label) <= LONGEST else f"{label[:LONGEST]}... #{place}")
     return found
 

@@ -23,6 +23,10 @@ class Pool:
         """How many jobs to have under way."""
         return 1
 
+    def notes(self) -> list[str]:
+        """What its user should know before the wait."""
+        return []
+
     def submit(self, job: Job) -> Future:
         future: Future = Future()
         try:
