@@ -40,7 +40,7 @@ class DRLS(OnlineLearner):
 
     async def learn(self, site: Site, link: Channel, state: State, iterations: range) -> Iterates:
         feed, atoms, streams = site.data, state["dictionary"], state["streams"]
-        streams = streams or await count_streams(site, link)
+        streams = streams or await count_streams(site, link, (iterations.start, 0))
         zeta = self.forgetting or max(0.9, 1 - streams / (REMEMBERED * self.atoms))
         z, degree, eye = zeta**self.batch, neighbors_weight(site), np.eye(self.atoms)
         first, estimate = self.initial_dictionary(site, feed.dim), atoms
@@ -60,7 +60,7 @@ class DRLS(OnlineLearner):
                 multiplier += c / 2 * gap  # (12)
                 pull = c * (degree * estimate - gap / 2)
                 estimate = inverse @ (p + prior * first - multiplier + pull)  # (13)
-                gap = estimate - await link.mix(estimate, step=(t, number))
+                gap = estimate - await link.mix(estimate, step=(t, 1, number))
             atoms = unit_or(estimate, atoms)
             yield {"dictionary": atoms, "streams": streams}
         warn_if_apart(site, gap, estimate, "raise algorithm.rounds")
@@ -80,8 +80,8 @@ class DRLS(OnlineLearner):
         return alone
 
 
-async def count_streams(site: Site, link: Channel) -> float:
+async def count_streams(site: Site, link: Channel, step: tuple[int, ...]) -> float:
     """About how many distinct streams feed the network. Every site gets the same estimate."""
     with site.phase("network_max"):
-        share = await link.mix(site.data.share, 3 * site.prior.diameter, step=(-1, 0))
-        return max(1, site.n_sites * await network_max(site, share, step=(-1, 1), over=link))
+        share = await link.mix(site.data.share, 3 * site.prior.diameter, step=(*step, 0))
+        return max(1, site.n_sites * await network_max(site, share, step=(*step, 1), over=link))

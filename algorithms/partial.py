@@ -17,8 +17,9 @@ from algorithms.online import OnlineLearner
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic, network_max
 
-STEP = {"exact": 1.8, "plain": 1.0}  # mu L
-ENOUGH, TOO_FEW = 2.5, 1.0  # rounds over N L, the dual problem's condition number
+DUAL_STEP = {"exact": 1.8, "plain": 1.0}
+ENOUGH = 2.5  # rounds over N L, the dual problem's condition number, at those steps
+TOO_FEW = 1.5  # R mu / N; an error in nu falls by the exponential of this
 MIXING = 12  # rounds times the spectral gap, for the dual variable to spread
 
 
@@ -39,6 +40,9 @@ class Partial(OnlineLearner):
     )
     rounds: Count | None = Field(
         None, description="R, of diffusion for each batch; by default from the sizes and the graph."
+    )
+    dual_step: float | None = Field(
+        None, gt=0, lt=2, description="mu times the curvature L; default 1.8, or 1 if plain."
     )
     step: float = Field(0.3, ge=0, description="eta, of the dictionary update (22).")
     penalty: float | None = Field(
@@ -78,10 +82,9 @@ class Partial(OnlineLearner):
         l1 = relative_penalty(self.penalty, dim)
         with site.phase("network_max"):
             largest = await network_max(site, squared_norm(block), step=(t, 0), over=link)
-        curvature = 1 / sites + largest / self.l2
-        mu = STEP[self.diffusion] / curvature
+        mu = (self.dual_step or DUAL_STEP[self.diffusion]) / (1 / sites + largest / self.l2)
         rounds = self.rounds or self.default_rounds(sites, dim, site.prior.spectrum[1])
-        if rounds < TOO_FEW * sites * curvature:
+        if rounds * mu / sites < TOO_FEW:
             site.warn(
                 f"{rounds} rounds are too few for the codes to settle; raise algorithm.rounds"
             )
@@ -102,6 +105,8 @@ class Partial(OnlineLearner):
         size = math.ceil(self.atoms / sites)
         largest = min(size, 0.9 * (1 + math.sqrt(size / dim)) ** 2)
         to_settle = ENOUGH * (1 + sites * largest / self.l2)
+        if self.dual_step:
+            to_settle *= DUAL_STEP[self.diffusion] / self.dual_step
         return round(max(to_settle, MIXING / max(1 - second_eigenvalue, 1e-6)))
 
     def _rounds(self, topology: Topology, task: Any) -> int:
