@@ -11,8 +11,10 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 
-from netsim.base.units import SIZE
+from netsim.base.units import SIZE, Dimension
 from netsim.report.style import WIDTH
 from netsim.report.text import duration
 
@@ -55,6 +57,12 @@ def legend_room(entries: int, across: int = 5) -> float:
     return 0.15 + LEGEND_ROW * math.ceil(entries / across)
 
 
+def inches(names: Iterable[str], points: float) -> float:
+    """The width of the widest name."""
+    font, measure = FontProperties(size=points), text_to_path.get_text_width_height_descent
+    return max(measure(name, font, ismath=False)[0] for name in names) / 72
+
+
 def size_axis(axis: Axis, most: int = 4) -> None:
     """Ticks such as 10 MB."""
     _few_ticks(axis, most)
@@ -65,6 +73,14 @@ def time_axis(axis: Axis, most: int = 4) -> None:
     """Ticks such as 5 ms."""
     _few_ticks(axis, most)
     axis.set_major_formatter(lambda value, _: duration(value) if value > 0 else "0")
+
+
+def unit_axis(axis: Axis, name: str, dimension: Dimension, most: int = 4) -> None:
+    """A linear axis with its unit in its name. Call it once the data is plotted."""
+    unit = dimension.show(max(0, axis.get_data_interval()[1])).split()[1]
+    axis.set_label_text(f"{name} ({unit})")
+    _few_ticks(axis, most)
+    axis.set_major_formatter(lambda value, _: f"{value / dimension.units[unit]:,.10g}")
 
 
 def count_axis(axis: Axis, most: int = 4) -> None:

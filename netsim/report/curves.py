@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from netsim.base.units import SIZE, TIME
 from netsim.experiment.interfaces import Chart
 from netsim.experiment.result import Curve, Result
 from netsim.report import style, summary
@@ -20,6 +21,7 @@ from netsim.report.axes import (
     panels,
     size_axis,
     time_axis,
+    unit_axis,
     value_axis,
 )
 from netsim.report.text import finite, label
@@ -27,6 +29,11 @@ from netsim.runtime.injector import FaultSpan
 
 COSTS = ("step", "time_s", "messages", "payload_bytes", "wire_bytes")
 WITH_CRASHED = "disagreement_with_crashed"
+MEANINGS = {
+    "disagreement": "Disagreement is the largest relative distance of a live site from their mean.",
+    WITH_CRASHED: "The dash-dotted line also counts crashed sites, as they last were.",
+    "staleness": "Staleness is the age of what sites last heard from their neighbours.",
+}
 MOST_PANELS = 9
 MOST_FAULTS = 40
 FAULT_COLORS = (style.VERMILION, style.GREEN, style.PURPLE, style.ORANGE, style.SKY)
@@ -51,15 +58,16 @@ def cost_axes(results: Sequence[Result]) -> list[str]:
 
 
 def name_cost(axes: Axes, x: str, clock: str) -> None:
-    if x == "wire_bytes":
-        axes.set_xlabel("bytes sent")
-        size_axis(axes.xaxis)
-    elif x == "time_s":
-        axes.set_xlabel(clock)
-        time_axis(axes.xaxis)
-    else:
-        axes.set_xlabel("iteration")
+    """Once the data is plotted."""
+    name = {"step": "iteration", "wire_bytes": "bytes sent", "time_s": clock}[x]
+    axes.set_xlabel(name)
+    if x == "step":
         count_axis(axes.xaxis)
+    elif axes.get_xscale() == "log":
+        (time_axis if x == "time_s" else size_axis)(axes.xaxis, most=3)
+    else:
+        axes.set_xlim(left=0)
+        unit_axis(axes.xaxis, name, TIME if x == "time_s" else SIZE)
 
 
 def share_values(row: Sequence[Axes], metric: str, curves: Iterable[Curve]) -> None:
@@ -92,25 +100,23 @@ def charts(result: Result) -> Iterator[Chart]:
     agreement = [name for name in others if name.startswith(("disagreement", "staleness"))]
     if agreement and (result.faults or result.drops or agreement != ["disagreement"]):
         others = [name for name in others if name not in agreement]
-        caption = "Disagreement is the largest relative distance of a live site from their mean."
-        if WITH_CRASHED in agreement:
-            caption += " The second line also counts crashed sites, as they last were."
+        caption = " ".join(MEANINGS[name] for name in MEANINGS if name in agreement)
         yield _by_iteration(result, "agreement", "Agreement among the sites", agreement, caption)
     if others:
-        caption = "Points use a sample of the sites and the data; the table's values use more."
-        yield _by_iteration(result, "metrics", "The other metrics", others, caption)
+        yield _by_iteration(result, "metrics", "The other metrics", others, "")
 
 
 def _progress(result: Result) -> Chart:
     name, costs = result.headline, cost_axes([result])
     baselines = [baseline for baseline, curve in result.baseline_curves.items() if has(curve, name)]
     against = {"step": "iteration", "wire_bytes": "bytes", "time_s": summary.clock(result)}
+    *first, last = (against[x] for x in costs)
     caption = f"{'Higher' if name in result.higher_is_better else 'Lower'} is better."
     if baselines and len(costs) > 1:
         caption += " Baselines use no network, so after the first panel they show their last value."
     return Chart(
         "progress",
-        f"{name} against {', '.join(against[x] for x in costs)}",
+        f"Progress: {name} against {' and '.join(filter(None, [', '.join(first), last]))}",
         partial(_draw_progress, result, costs, baselines),
         _table(result, COSTS, [name]),
         caption + _fault_caption(result),
@@ -119,17 +125,15 @@ def _progress(result: Result) -> Chart:
 
 def _draw_progress(result: Result, costs: list[str], baselines: list[str], figure: Figure) -> None:
     name, entries = result.headline, Entries()
-    row = panels(figure, len(costs), gap=0.3, top=_room(result))
+    row = panels(figure, len(costs), gap=0.3, top=_room(result, len(baselines)))
     for axes, x in zip(row, costs, strict=True):
-        entries[label(summary.method(result))] = line(axes, result.curve, x, name)
+        entries[label(summary.method(result), 20)] = line(axes, result.curve, x, name)
         for baseline in baselines:
             curve, look = result.baseline_curves[baseline], style.BASELINES[baseline]
             if x == "step":
                 entries[baseline] = line(axes, curve, x, name, **look)
             elif finite(last := curve[name][-1]):
                 axes.axhline(last or 0, **look)
-        if x != "step":
-            axes.update_datalim([(0, 0)], updatey=False)
         name_cost(axes, x, summary.clock(result))
         entries |= _mark_faults(axes, result, x)
     curves = [result.curve, *(result.baseline_curves[baseline] for baseline in baselines)]
@@ -149,19 +153,27 @@ def _by_iteration(result: Result, name: str, title: str, metrics: list[str], cap
 def _draw_metrics(result: Result, metrics: list[str], figure: Figure) -> None:
     entries, faults = Entries(), Entries()
     across = 2 if len(metrics) == 4 else 3
-    grid = panels(figure, len(metrics), across=across, height=1.55, top=_room(result))
+    references = sum(any(_shows(result, b, name) for name in metrics) for b in result.baselines)
+    room = _room(result, references + ("disagreement" in metrics and WITH_CRASHED in result.curve))
+    grid = panels(figure, len(metrics), across=across, height=1.6, left=0.68, gap=0.7, top=room)
     for axes, name in zip(grid, metrics, strict=True):
-        lines = {label(summary.method(result)): line(axes, result.curve, "step", name)}
+        lines = {label(summary.method(result), 20): line(axes, result.curve, "step", name)}
         if name == "disagreement" and has(result.curve, WITH_CRASHED):
             lines["with crashed sites"] = _with_crashed(axes, result.curve)
         for baseline, curve in result.baseline_curves.items():
-            if has(curve, name) and not summary.is_zero_for(baseline, name):
+            if _shows(result, baseline, name):
                 lines[baseline] = line(axes, curve, "step", name, **style.BASELINES[baseline])
         value_axis(axes, label(name, 26), [each.get_ydata() for each in lines.values()])
         name_cost(axes, "step", summary.clock(result))
         entries |= lines
         faults |= _mark_faults(axes, result, "step")
     legend_above(figure, (entries | faults).items())
+
+
+def _shows(result: Result, baseline: str, metric: str) -> bool:
+    return has(result.baseline_curves[baseline], metric) and not summary.is_zero_for(
+        baseline, metric
+    )
 
 
 def _with_crashed(axes: Axes, curve: Curve) -> Any:
@@ -189,10 +201,9 @@ def stacked(
     return table
 
 
-def _room(result: Result) -> float:
-    kinds = {fault.kind for fault in result.faults[:MOST_FAULTS]}
-    crashed = WITH_CRASHED in result.curve
-    return legend_room(1 + len(result.baselines) + crashed + len(kinds))
+def _room(result: Result, other_lines: int) -> float:
+    """For a legend of the method, those lines and the kinds of fault."""
+    return legend_room(1 + other_lines + len({fault.kind for fault in result.faults[:MOST_FAULTS]}))
 
 
 def _fault_caption(result: Result) -> str:

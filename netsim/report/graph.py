@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,42 +12,46 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
+from netsim.base.units import SIZE
 from netsim.experiment.interfaces import Chart
 from netsim.experiment.result import Result
 from netsim.report import style
-from netsim.report.axes import size_axis
+from netsim.report.axes import inches, unit_axis
 from netsim.report.layout import positions
 from netsim.report.text import counted, label
 
 LEVELS = 16  # of load; each is one path, which draws far faster than a path for every edge
-INK = 500  # the most line to draw, in widths of the drawing; any more is a solid blot
+SHADES = ListedColormap(colormaps["YlGnBu"](np.linspace(0.33, 0.9, LEVELS)))
+IDLE = "#cfcfcf"
+INK = 6000  # inches of line; any more is a solid blot
 NAMED_UP_TO = 50  # sites
+NAME_POINTS = 6.5
 ARROWS_UP_TO = 500  # links
-SHADES = ListedColormap(colormaps["viridis_r"](np.linspace(0.15, 1, LEVELS)))
+TALLEST, MARGIN, COLOR_BAR = 3.4, 0.2, 0.95  # inches
 
 
 def chart(result: Result) -> Chart:
-    points, located = positions(result)
     ends, loads = _edges(result)
-    lengths = np.linalg.norm(points[ends[:, 0]] - points[ends[:, 1]], axis=1)
-    # Ties are shuffled, so that equal links are thinned evenly.
-    order = np.lexsort((np.random.default_rng(0).random(len(loads)), -loads))
-    shown = order[np.cumsum(lengths[order]) <= INK * np.ptp(points, axis=0).max()]
-
+    drawing = _Drawing.of(result, ends, loads)
     directed = result.topology.directed
-    caption = f"Darker, wider lines carried more bytes{'' if directed else ', both ways together'}."
-    if len(shown) < len(loads):
-        caption += f" The busiest {len(shown):,} of {len(loads):,} are drawn."
-    if located.any():
+    both = "" if directed else ", both ways together"
+    caption = f"Darker, wider lines carried more bytes{both}."
+    if drawing.even:
+        caption = f"Every line carried {SIZE.show(loads[0])}{both}."
+    elif not drawing.loads.all():
+        caption += " Grey lines carried nothing."
+    if len(drawing.loads) < len(loads):
+        which = "A sample of" if drawing.even else "The busiest"
+        caption += f" {which} {len(drawing.loads):,} of the {len(loads):,} are drawn."
+    if drawing.located.any():
         caption += " Sites are placed by longitude and latitude."
-        if missing := int((~located).sum()):
-            caption += f" Hollow marks are {counted(missing, 'site')} without coordinates."
+        if missing := int((~drawing.located).sum()):
+            caption += f" Hollow marks show {counted(missing, 'site')} without coordinates."
     if not all(result.sites["alive"]):
         caption += " Crosses are sites that were down at the end."
     ids = result.sites["id"]
     names = {end: [ids[site] for site in result.links[end]] for end in ("sender", "receiver")}
-    draw = partial(_draw, result, points, located, ends[shown], loads[shown])
-    return Chart("network", "The network and its load", draw, result.links | names, caption)
+    return Chart("network", "The network and its load", drawing.draw, result.links | names, caption)
 
 
 def _edges(result: Result) -> tuple[np.ndarray, np.ndarray]:
@@ -60,88 +64,115 @@ def _edges(result: Result) -> tuple[np.ndarray, np.ndarray]:
     return np.column_stack(np.divmod(keys, sites)), np.bincount(edge, links["wire_bytes"])
 
 
-def _draw(
-    result: Result,
-    points: np.ndarray,
-    located: np.ndarray,
-    ends: np.ndarray,
-    loads: np.ndarray,
-    figure: Figure,
-) -> None:
-    wide, tall = np.ptp(points, axis=0)
-    figure.set_layout_engine("none")
-    figure.set_size_inches(style.WIDTH, np.clip(5.6 * tall / (wide or 1e-9), 1.8, 4))
-    axes = figure.add_axes((0.01, 0.01, 0.85, 0.98))
-    axes.set_axis_off()
-    axes.set_aspect("equal", adjustable="datalim")
-    axes.margins(0.07)
-    scale = ScalarMappable(Normalize(0, loads.max() or 1), SHADES)
-    _draw_edges(axes, points[ends], loads / (loads.max() or 1), result.topology.directed)
-    _draw_sites(axes, result, points, hollow=~located & located.any())
-    bar = figure.colorbar(scale, figure.add_axes((0.875, 0.2, 0.014, 0.6)), label="bytes sent")
-    bar.outline.set_visible(False)
-    size_axis(bar.ax.yaxis)
+@dataclass(frozen=True)
+class _Drawing:
+    """Lengths are in inches, from the middle of the drawing."""
 
+    result: Result
+    points: np.ndarray
+    located: np.ndarray
+    segments: np.ndarray  # of the edges that are drawn
+    loads: np.ndarray
+    even: bool  # whether all edges have one load
 
-def _draw_edges(axes: Axes, segments: np.ndarray, loads: np.ndarray, directed: bool) -> None:
-    """`loads` are shares of the largest."""
-    widest = float(np.clip(12 / np.sqrt(len(segments)), 0.12, 2.2))
-    levels = np.where(loads > 0, np.minimum(loads * LEVELS, LEVELS - 1).astype(int), -1)
-    for level in np.unique(levels):
-        own = segments[levels == level]
-        broken = np.concatenate([own, np.full((len(own), 1, 2), np.nan)], axis=1).reshape(-1, 2)
-        color = SHADES(level) if level >= 0 else "#cfcfcf"
-        width = widest * (0.4 + 0.6 * (level + 1) / LEVELS)
-        axes.plot(*broken.T, color=color, linewidth=width, solid_capstyle="round")
-        if directed and len(segments) <= ARROWS_UP_TO:
-            along = own[:, 1] - own[:, 0]
-            along /= np.linalg.norm(along, axis=1, keepdims=True).clip(1e-12)
-            head: dict[str, Any] = {"headwidth": 7, "headlength": 10, "headaxislength": 9}
-            axes.quiver(
-                *(0.3 * own[:, 0] + 0.7 * own[:, 1]).T,
-                *along.T,
-                **head,
-                color=color,
-                pivot="middle",
-                units="inches",
-                width=0.006 + 0.002 * width,
-                scale_units="width",
-                scale=55,
-                zorder=2,
+    @classmethod
+    def of(cls, result: Result, ends: np.ndarray, loads: np.ndarray) -> _Drawing:
+        points, located = positions(result)
+        points = points - (points.min(axis=0) + points.max(axis=0)) / 2
+        room = np.array([style.WIDTH - COLOR_BAR - 4 * MARGIN, TALLEST])
+        fitting = room / np.ptp(points, axis=0).clip(1e-9)
+        # A map keeps its shape; any other drawing may widen a little to use the page.
+        stretch = [1 if located.any() else 1.5, 1]
+        points *= np.minimum(fitting, fitting.min() * np.array(stretch))
+        # Ties are shuffled, so that equal edges are thinned evenly.
+        order = np.lexsort((np.random.default_rng(0).random(len(loads)), -loads))
+        shown = order[np.cumsum(_lengths(points[ends[order]])) <= INK]
+        return cls(result, points, located, points[ends[shown]], loads[shown], not np.ptp(loads))
+
+    @property
+    def dot(self) -> float:
+        """A site's diameter, in points."""
+        return float(np.clip(55 / np.sqrt(len(self.points)), 0.7, 5.5))
+
+    @property
+    def scale(self) -> Normalize:
+        """From the lightest load to the heaviest, or from zero if they are much the same."""
+        low, high = self.loads.min(), self.loads.max()
+        return Normalize(low if low < 0.99 * high else 0, high or 1)
+
+    def draw(self, figure: Figure) -> None:
+        wide = style.WIDTH - (0 if self.even else COLOR_BAR)
+        tall = max(1.6, np.ptp(self.points[:, 1]) + 2 * MARGIN)
+        figure.set_layout_engine("none")
+        figure.set_size_inches(style.WIDTH, tall)
+        axes = figure.add_axes((0, 0, wide / style.WIDTH, 1))
+        axes.set(xlim=(-wide / 2, wide / 2), ylim=(-tall / 2, tall / 2))
+        axes.set_axis_off()
+        self._draw_edges(axes)
+        self._draw_sites(axes)
+        if len(self.points) <= NAMED_UP_TO:
+            self._name_sites(axes)
+        if not self.even:
+            shades = ScalarMappable(self.scale, SHADES)
+            bar = figure.colorbar(shades, figure.add_axes((0.885, 0.2, 0.014, 0.6)))
+            bar.outline.set_visible(False)
+            unit_axis(bar.ax.yaxis, "bytes sent", SIZE)
+
+    def _draw_edges(self, axes: Axes) -> None:
+        widest = np.clip(11 / _lengths(self.segments).sum() ** 0.55, 0.08, min(1.8, self.dot / 2))
+        levels = np.ceil(LEVELS * self.scale(self.loads).data).astype(int).clip(self.loads > 0)
+        for level in np.unique(levels):
+            segments = self.segments[levels == level]
+            color = (style.BLUE if self.even else SHADES(level - 1)) if level else IDLE
+            width = widest * (0.45 + 0.55 * level / LEVELS)
+            if self.result.topology.directed and len(self.segments) <= ARROWS_UP_TO:
+                segments = _arrows(segments)
+            ends = np.full((len(segments), 1, 2), np.nan)
+            path = np.concatenate([segments, ends], axis=1).reshape(-1, 2)
+            axes.plot(*path.T, color=color, linewidth=width, solid_capstyle="round")
+
+    def _draw_sites(self, axes: Axes) -> None:
+        alive, hollow = np.array(self.result.sites["alive"]), ~self.located & self.located.any()
+        rim = self.dot / 10 if self.dot > 2 else 0
+        for which, marker, size, face, edge, width in (
+            (alive & ~hollow, "o", self.dot, "#222", "white", rim),
+            (alive & hollow, "o", self.dot * 0.8, "white", "#222", self.dot / 8),
+            (~alive, "X", max(3, 1.7 * self.dot), style.VERMILION, "white", 0.4),
+        ):
+            axes.plot(*self.points[which].T, marker, ms=size, mfc=face, mec=edge, mew=width)
+
+    def _name_sites(self, axes: Axes) -> None:
+        """The busiest first: above its site, or else below, or else not at all."""
+        backing = {"boxstyle": "round,pad=0.1", "facecolor": (1, 1, 1, 0.85), "linewidth": 0}
+        look: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "size": NAME_POINTS,
+            "bbox": backing,
+        }
+        taken = [(x, y, 0.03) for x, y in self.points]  # the middle and half the width of each
+        for site in np.argsort(-np.array(self.result.sites["wire_bytes"]), kind="stable"):
+            name = label(self.result.sites["id"][site], 18)
+            half = inches([name], NAME_POINTS) / 2 + 0.01
+            x = np.clip(
+                self.points[site, 0], *(np.array(axes.get_xlim()) + np.array([half, -half]))
             )
+            for y in self.points[site, 1] + np.array([0.105, -0.115]):
+                if all(abs(x - a) > half + other or abs(y - b) > 0.095 for a, b, other in taken):
+                    axes.text(x, y, name, **look)
+                    taken.append((x, y, half))
+                    break
 
 
-def _draw_sites(axes: Axes, result: Result, points: np.ndarray, hollow: np.ndarray) -> None:
-    alive = np.array(result.sites["alive"])
-    size = float(np.clip(45 / np.sqrt(len(points)), 0.9, 5.5))
-    dot: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": size, "zorder": 3}
-    axes.plot(*points[alive & ~hollow].T, **dot, color="#222", mec="white", mew=size / 10)
-    axes.plot(*points[alive & hollow].T, **dot, color="white", mec="#222", mew=size / 8)
-    cross = dot | {"marker": "X", "markersize": max(3, 1.7 * size)}
-    axes.plot(*points[~alive].T, **cross, color=style.VERMILION, mec="white", mew=0.4)
-    if len(points) <= NAMED_UP_TO:
-        _name_sites(axes, result, points)
+def _lengths(segments: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(segments[:, 1] - segments[:, 0], axis=1)
 
 
-def _name_sites(axes: Axes, result: Result, points: np.ndarray) -> None:
-    """The busiest first, leaving out a name that would cover another."""
-    axes.autoscale_view()
-    axes.apply_aspect()
-    backing = {"boxstyle": "round,pad=0.12", "facecolor": (1, 1, 1, 0.85), "linewidth": 0}
-    taken: list[Any] = []
-    for site in np.argsort(-np.array(result.sites["wire_bytes"]), kind="stable"):
-        name = axes.annotate(
-            label(result.sites["id"][site], 18),
-            tuple(points[site]),
-            (0, 5),
-            textcoords="offset points",
-            ha="center",
-            fontsize=6.5,
-            bbox=backing,
-            zorder=4,
-        )
-        box = name.get_window_extent()
-        if box.count_overlaps(taken):
-            name.remove()
-        else:
-            taken.append(box)
+def _arrows(segments: np.ndarray) -> np.ndarray:
+    """Each as a line with a head, moved to its right so that opposite links both show."""
+    start, end = (segments @ [1, 1j]).T
+    along = np.sign(end - start)
+    tip, barb = 0.35 * start + 0.65 * end, -0.065 * along * np.exp(0.4j * np.array([[1], [-1]]))
+    path = np.column_stack([start, tip, tip + barb[0], tip, tip + barb[1], tip, end])
+    path -= 0.015j * along[:, None]
+    return np.stack([path.real, path.imag], axis=-1)

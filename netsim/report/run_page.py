@@ -61,13 +61,14 @@ def _key_figures(result: Result) -> Iterator[tuple[str, str, str]]:
     counts, name = result.messages, result.headline
     if name in result.metrics:
         others = [f"{b} {summary.metric_cell(m, name, b)}" for b, m in result.baselines.items()]
-        yield name, summary.metric_cell(result.metrics, name), ", ".join(others)
+        yield name, summary.metric_cell(result.metrics, name), "\n".join(others)
     raw = result.raw_data.moved_bytes and counts.sent
-    remark = f"payload {summary.against_raw(result, 'sending the raw data')}" if raw else ""
+    remark = f"payload {summary.against_raw(result, 'the cost of pooling the data')}" if raw else ""
     yield "bytes on the wire", SIZE.show(result.bytes.wire), remark
     dropped = f"{share(counts.dropped, counts.sent)} dropped" if counts.dropped else "none dropped"
     yield "messages", f"{counts.sent:,}", dropped if counts.sent else ""
-    yield summary.clock(result), duration(result.virtual_time_s), summary.time_spent(result)
+    spent = "\n".join(summary.time_spent(result))
+    yield summary.clock(result), duration(result.virtual_time_s), spent
 
 
 def _accuracy(result: Result) -> Iterator[Block]:
@@ -75,7 +76,8 @@ def _accuracy(result: Result) -> Iterator[Block]:
     if result.baselines:
         yield (
             "Centralized is one site with all the data, and local is each site alone with its own. "
-            "Their times are of computing only."
+            "Their times are of computing only. Curves are measured on a sample of the sites and "
+            "of the data, so they may end a little off these values."
         )
     yield from curves.charts(result)
 

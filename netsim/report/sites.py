@@ -8,18 +8,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from netsim.base.units import TIME
 from netsim.experiment.interfaces import Chart
 from netsim.experiment.result import Result
 from netsim.report import style
-from netsim.report.axes import count_axis, panels, time_axis
+from netsim.report.axes import count_axis, inches, panels, unit_axis
 from netsim.report.text import label
 
 NAMED_UP_TO = 25  # sites
 PANELS = {
     "sent": ("messages sent", style.BLUE),
-    "computing_s": ("time computing", style.GREEN),
-    "waiting_s": ("time waiting", style.ORANGE),
-    "down_s": ("time down", style.VERMILION),
+    "computing_s": ("computing", style.GREEN),
+    "waiting_s": ("waiting", style.ORANGE),
+    "down_s": ("down", style.VERMILION),
 }
 
 
@@ -37,7 +38,7 @@ def chart(result: Result) -> Chart | None:
 def _draw(result: Result, shown: list[str], figure: Figure) -> None:
     sites = result.topology.sites
     names = [label(site, 18) for site in result.sites["id"]] if sites <= NAMED_UP_TO else []
-    left = 0.4 + 0.075 * max(map(len, names), default=4)
+    left = 0.35 + inches(names or [f"{sites:,}"], 8)
     height = max(0.7, 0.135 * sites) if names else 1.6
     row = panels(figure, len(shown), across=len(PANELS), height=height, left=left, gap=0.35)
     for axes, name in zip(row, shown, strict=True):
@@ -45,7 +46,10 @@ def _draw(result: Result, shown: list[str], figure: Figure) -> None:
         (_bars if names else _ranked)(axes, np.array(result.sites[name], float), color)
         axes.set(xlabel=title, xlim=(0, None), yticks=[])
         axes.grid(axis="x")
-        (count_axis if name == "sent" else time_axis)(axes.xaxis, most=2 if len(shown) > 3 else 3)
+        if name == "sent":
+            count_axis(axes.xaxis, most=2)
+        else:
+            unit_axis(axes.xaxis, title, TIME, most=3)
     if names:
         row[0].set_yticks(range(sites), names, fontsize=7)
         row[0].tick_params(axis="y", length=0)
@@ -65,7 +69,9 @@ def _bars(axes: Axes, values: np.ndarray, color: str) -> None:
 def _ranked(axes: Axes, values: np.ndarray, color: str) -> None:
     distinct, counts = np.unique(-values, return_counts=True)
     edges = np.concatenate([[0], counts.cumsum()]) + 0.5
-    # An outline, so that one busy site among thousands is still seen.
+    # With an edge, so that one busy site among thousands is still seen.
     outline = np.concatenate([[0], np.repeat(-distinct, 2), [0]]), np.repeat(edges, 2)
-    axes.fill_betweenx(outline[1], outline[0], color=color, linewidth=0.6)
+    axes.fill_betweenx(
+        outline[1], outline[0], facecolor=(color, 0.35), edgecolor=color, linewidth=1
+    )
     axes.set_ylim(len(values) + 0.5, 0.5 - 0.02 * len(values))

@@ -65,7 +65,7 @@ def _ending(result: Result) -> str:
 def _achievement(result: Result) -> str:
     name = result.headline
     if name not in result.metrics:
-        return "There is no metric: no live site had recorded a value to judge."
+        return "There are no final metrics, because no live site had recorded a value."
     if not finite(result.metrics[name]):
         return f"{method(result)} diverged: its {name} is not finite."
     against = " and ".join(standings(result))
@@ -112,11 +112,11 @@ def metric_cell(metrics: Mapping[str, float | None], name: str, baseline: str = 
 def accuracy(result: Result, *, details: bool = False) -> Table:
     """A row for each metric, the headline first; or with `details`, for those of groups."""
     columns = [("", result.metrics), *result.baselines.items()]
-    names = dict.fromkeys([result.headline, *(name for _, metrics in columns for name in metrics)])
+    names = dict.fromkeys(name for _, metrics in columns for name in metrics)
     rows = [
         [name, *(metric_cell(metrics, name, baseline) for baseline, metrics in columns)]
-        for name in names
-        if name and is_detail(name) == details
+        for name in sorted(names, key=lambda name: name != result.headline)
+        if is_detail(name) == details
     ]
     if rows and not details:
         times = [result.virtual_time_s, *map(result.baseline_times_s.__getitem__, result.baselines)]
@@ -153,7 +153,10 @@ def traffic_facts(result: Result) -> Iterator[tuple[str, str]]:
     if any(others.values()):
         yield "Also", ", ".join(f"{n:,} {what}" for what, n in others.items() if n) + "."
     if counts.transmissions != counts.sent:
-        yield "As radio", f"{counted(counts.transmissions, 'transmission')}, one a broadcast."
+        yield (
+            "As radio",
+            f"{counted(counts.transmissions, 'transmission')}, counting a broadcast once.",
+        )
     if counts.sent:
         yield "Busiest link", _busiest_link(result)
     if result.raw_data.moved_bytes:
@@ -167,7 +170,7 @@ def traffic_facts(result: Result) -> Iterator[tuple[str, str]]:
     if result.backend != "emulator":
         yield (
             "Evaluation",
-            f"{SIZE.show(result.evaluation_bytes)} more, which is not counted above.",
+            f"{SIZE.show(result.evaluation_bytes)} more, to score the sites; not counted above.",
         )
 
 
@@ -202,17 +205,17 @@ def against_raw(result: Result, what: str = "that") -> str:
     return f"{_ratio(ratio)} times {what}" if ratio >= 1.05 else f"{share(ratio)} of {what}"
 
 
-def time_spent(result: Result) -> str:
+def time_spent(result: Result) -> list[str]:
     """What share of their time the sites spent on what."""
     spent = {what: sum(result.sites[f"{what}_s"]) for what in ("computing", "waiting", "down")}
     total = sum(spent.values())
-    return ", ".join(f"{share(time, total)} {what}" for what, time in spent.items() if time)
+    return [f"{share(time, total)} {what}" for what, time in spent.items() if time]
 
 
 def run_facts(result: Result) -> Iterator[tuple[str, str]]:
     """How the figures came about, and what they take for granted."""
     if spent := time_spent(result):
-        yield "Sites' time", f"{spent}."
+        yield "Sites' time", ", ".join(spent) + "."
     if result.faults:
         kinds = ", ".join(dict.fromkeys(fault.kind for fault in result.faults))
         alive = sum(result.sites["alive"])
@@ -229,9 +232,9 @@ def run_facts(result: Result) -> Iterator[tuple[str, str]]:
 def _engine(result: Result) -> str:
     fused = f"{share(result.engine.fused_share)} of messages fused."
     reasons = [f"{why} ({counted(n, 'call')})" for why, n in result.engine.fallbacks.items()]
-    if reasons:
-        return f"{fused} Not fused: {'; '.join(reasons)}."
-    return fused if result.engine.fused_share == 1 else f"{fused} Only those of `mix` can be."
+    if result.engine.fused_share == 1:
+        return fused
+    return f"{fused} Why not more: {'; '.join(reasons) or 'only `mix` can be fused'}."
 
 
 def _detector(result: Result) -> str:
