@@ -11,7 +11,9 @@ from pydantic import Field, SerializeAsAny, field_validator
 
 import netsim
 from algorithms.dictionary import DictionaryLearner
+from algorithms.evaluation.blocks import Blocks
 from algorithms.evaluation.classification import Classification, key_of
+from algorithms.evaluation.discrimination import Discrimination
 from netsim import Algorithm, InputError, Message, Site, Topology
 from netsim.protocols import CatchUp, Traffic
 
@@ -29,11 +31,14 @@ class PerClass(Algorithm):
     @field_validator("learner")
     @classmethod
     def _fits(cls, learner: Algorithm) -> Algorithm:
-        if not isinstance(learner, DictionaryLearner):
+        whole = not issubclass(learner.task, Blocks | Discrimination)
+        if not (whole and isinstance(learner, DictionaryLearner)):
             raise InputError(
-                f"{learner.kind} does not learn one dictionary; try cloud_ksvd", "kind"
+                f"{learner.kind} does not give each site a whole dictionary to represent samples "
+                "with; cloud_ksvd is one that does",
+                "kind",
             )
-        if learner.compression:
+        if learner.compression and not learner.compresses:
             raise InputError("set algorithm.compression instead", "compression")
         return learner
 

@@ -32,7 +32,7 @@ class Split(Config):
             shares = rng.dirichlet(np.full(sites, self.alpha))
             return np.split(rows, np.rint(np.cumsum(shares[:-1]) * len(rows)).astype(int))
 
-        if self.kind == "even":
+        if self.kind == "even" or not count:
             return np.array_split(order, sites)
         if self.kind == "unequal":
             return unevenly(order)

@@ -58,6 +58,10 @@ class Classification(netsim.Task):
                 "evaluation",
                 "holdout",
             )
+        if getattr(data, "drift", 0):
+            raise InputError(
+                "per_class learns the classes in turn, so it can't follow a drift", "data", "drift"
+            )
         super().__init__(data, algorithm, setting)
         self.learner = learner = algorithm.learner
         self.parts = [

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MEASURES = ("detection", "lowest_detection", "highest_detection")  # the mean over sites, and range
+BASELINES = {"centralized": "black", "local": "grey"}
 CAPTION = "Dots are means over sites, and lines run from the worst site to the best."
 
 
@@ -42,7 +43,7 @@ def by_class(metrics: Mapping[str, Any], classes: Sequence[str]) -> dict[str, fl
 
 
 def charts(result: Result) -> Iterator[Chart]:
-    yield from _chart({result.algorithm: result.metrics, **result.baselines}, CAPTION)
+    yield from _chart({"distributed": result.metrics, **result.baselines}, CAPTION)
 
 
 def sweep_charts(runs: DataFrame, varied: Sequence[str]) -> Iterator[Chart]:
@@ -53,7 +54,7 @@ def sweep_charts(runs: DataFrame, varied: Sequence[str]) -> Iterator[Chart]:
     for _, cell in cells:
         name = ", ".join(f"{key} = {cell[key].iloc[0]}" for key in varied)
         methods[name or "distributed"] = _means(cell, "metrics.")
-        for baseline in ("centralized", "local"):
+        for baseline in BASELINES:
             if (means := _means(cell, f"baselines.{baseline}.")) not in baselines.values():
                 baselines[f"{baseline}, {name}" if baseline in baselines else baseline] = means
     trials = cells.size().max()
@@ -90,7 +91,11 @@ def _draw(figure: Figure, table: Mapping[str, np.ndarray]) -> None:
         shift = 0.6 * ((number + 0.5) / len(methods) - 0.5)
         places = [classes.index(name) + shift for name in table["class"][own]]
         spread = np.abs([mean - lowest, highest - mean])
-        axes.errorbar(places, mean, spread, fmt="osD^v<>"[number % 7], capsize=3, label=method)
-    axes.set_xticks(range(len(classes)), classes, parse_math=False)
+        look = {"fmt": "osD^v<>"[number % 7], "color": BASELINES.get(method), "capsize": 3}
+        axes.errorbar(places, mean, spread, label=method, **look)
+    axes.set_xticks(range(len(classes)), classes)
+    axes.set_xticks(np.arange(len(classes) - 1) + 0.5, minor=True)
+    axes.tick_params(which="minor", length=0)
+    axes.grid(axis="x", which="minor")
     axes.set(xlabel="class", ylabel="detection rate")
     figure.legend(loc="outside upper center", ncols=3)

@@ -1,0 +1,19 @@
+# Theorem 4.1: the distance (27) from centralized K-SVD against Tp and Tc, on graphs that mix at
+# different speeds. Run by `sweep`. The centralized baseline gives the constants of P1 to P3.
+seed: 1
+topology: {kind: ring, sites: 8}
+data: {kind: synthetic, dim: 12, atoms: 16, sparsity: 2, samples_per_site: 50, noise_variance: 0.001}
+algorithm:
+  kind: algorithms.stability:MeasuredCloudKSVD
+  atoms: 16
+  penalty: 0.4 # the lasso's tau (A1)
+  iterations: 4
+  power_iterations: 100
+  consensus: {kind: weighted, rounds: 100}
+baselines: [centralized]
+sweep:
+  trials: 3
+  vary:
+    topology.kind: [erdos_renyi, ring, star, path]
+    algorithm.power_iterations: [10, 25, 50, 75, 100]
+    algorithm.consensus.rounds: [10, 25, 50, 100, 200]
