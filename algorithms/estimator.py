@@ -124,9 +124,10 @@ class DistributedDictionaryLearning(
             raise InputError(f"this run of {result.algorithm} holds no dictionaries")
         scenario = result.scenario
         algorithm = dict(scenario["algorithm"])
+        _, atoms, dim = result.arrays["dictionaries"].shape
         estimator = cls(
-            algorithm.pop("atoms"),
-            sparsity=algorithm.pop("sparsity", None),
+            algorithm.pop("atoms", atoms),
+            sparsity=algorithm.pop("sparsity", algorithm.get("learner", {}).get("sparsity")),
             max_iter=algorithm.pop("iterations", None),
             algorithm=algorithm,
             topology=scenario["topology"],
@@ -134,7 +135,7 @@ class DistributedDictionaryLearning(
             faults=scenario["faults"],
             random_state=scenario["seed"],
         )
-        estimator.n_features_in_ = result.arrays["dictionaries"].shape[2]
+        estimator.n_features_in_ = dim
         return estimator._adopt(result)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -226,7 +227,9 @@ class _Rows(netsim.DataSource):
 
     def load(self, setting: Setting) -> Samples:
         if self.homes is None:
-            shares = Split().deal(setting, len(self.rows), None)
+            shares, notes = Split().deal(setting, len(self.rows), None), list[str]()
         else:
-            shares, _ = rows_by_site(self.homes, setting.sites)
-        return hold_out(setting, {index: self.rows[shares[index]] for index in setting.hosted})
+            shares, notes = rows_by_site(self.homes, setting.sites)
+        rows = {index: self.rows[shares[index]] for index in setting.hosted}
+        numbered = setting.sites == tuple(range(len(shares)))  # so their order is no surprise
+        return hold_out(setting, rows, notes=[] if numbered else notes)

@@ -16,7 +16,7 @@ from algorithms.data.split import Split
 from algorithms.evaluation.metrics import unit
 from netsim import Count, InputError, ScenarioPath, Setting
 
-NOTES = 3  # of the many alike that a file a site may give
+NOTES = 10  # on files, of which there may be thousands
 
 
 def _path_or_mapping(value: Any) -> Any:
@@ -133,14 +133,11 @@ class Files(SheetFormat, netsim.DataSource):
         if idle := [str(setting.sites[index]) for index in setting.hosted if index not in held]:
             some = ", ".join(idle[:6]) + ", ..." * (len(idle) > 6)
             notes.append(f"no samples at {len(idle):,} of {len(rows):,} sites: {some}")
-        assumed = [note for sheet in sheets for note in sheet.notes]
-        if len(assumed) > NOTES + 1:
-            assumed[NOTES:] = [f"{len(assumed) - NOTES:,} more notes on data files are not shown"]
         rest: dict[str, Any] = {
             "classes": classes,
             "image_shape": next((sheet.image_shape for sheet in sheets if sheet.image_shape), None),
             "files": [file for sheet in sheets for file in sheet.files],
-            "notes": assumed + notes,
+            "notes": _assumptions(sheets) + notes,
         }
         if not rows:
             return Samples(local={}, held_out={}, dim=dim, **rest)
@@ -176,6 +173,21 @@ class Files(SheetFormat, netsim.DataSource):
 
 def _on_a_worker(setting: Setting) -> bool:
     return len(setting.hosted) < len(setting.sites)
+
+
+def _assumptions(sheets: list[Sheet]) -> list[str]:
+    """The files' notes, with those that differ only in their file as one."""
+    alike: dict[str, list[str]] = {}
+    for sheet in sheets:
+        for note in sheet.notes:
+            alike.setdefault(note.removeprefix(str(sheet.path)), []).append(note)
+    notes = [
+        f"{first} (and so in {len(others):,} more of the files)" if others else first
+        for first, *others in alike.values()
+    ]
+    if len(notes) > NOTES + 1:
+        notes[NOTES:] = [f"{len(notes) - NOTES:,} more notes on data files are not shown"]
+    return notes
 
 
 def _numbered(sheet: Sheet, classes: list[str]) -> np.ndarray:

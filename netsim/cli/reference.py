@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import json
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,15 +13,16 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel, PlainSerializer
 from pydantic.fields import FieldInfo
 
+from netsim.base.config import Config
 from netsim.base.errors import InputError, suggest
 from netsim.base.plugins import Plugin, _find, kinds
-from netsim.experiment.interfaces import Algorithm, DataSource, Evaluation
+from netsim.experiment.interfaces import Algorithm, DataSource
+from netsim.experiment.scenario import Scenario
 from netsim.network.delays import Distribution
 from netsim.network.faults import Fault
 from netsim.network.graphs import GraphKind
-from netsim.network.links import LinkModel, Links
+from netsim.network.links import LinkModel
 from netsim.protocols import Codec, Consensus
-from netsim.runtime.settings import Compute, Stop
 
 WIDTH = 100
 FAMILIES: dict[type[Plugin], str] = {  # with the key that takes one
@@ -33,11 +35,11 @@ FAMILIES: dict[type[Plugin], str] = {  # with the key that takes one
     LinkModel: "links.model",
     Fault: "faults",
 }
-BLOCKS: dict[str, type[BaseModel]] = {
-    "links": Links,
-    "compute": Compute,
-    "stop": Stop,
-    "evaluation": Evaluation,
+BLOCKS: dict[str, type[Config]] = {  # those of a scenario that have no kinds
+    key: block
+    for key, info in Scenario.model_fields.items()
+    for block in (info.annotation, *get_args(info.annotation))
+    if inspect.isclass(block) and Config in block.__mro__ and Plugin not in block.__mro__
 }
 
 
@@ -79,8 +81,9 @@ def describe(name: str | None) -> list[str]:
 def describe_scenarios(scenarios: Mapping[str, Path]) -> str:
     rows = []
     for name, path in scenarios.items():
-        first = path.read_text(encoding="utf-8").partition("\n")[0]
-        rows.append((name, first.removeprefix("# ") if first.startswith("#") else ""))
+        lines = path.read_text(encoding="utf-8").splitlines()
+        opening = itertools.takewhile(lambda line: line.startswith("# "), lines)
+        rows.append((name, " ".join(line[2:] for line in opening)))
     return "\n".join(["SCENARIOS, which `netsim init` copies", *_columns(rows)])
 
 

@@ -176,6 +176,13 @@ def test_an_id_column_is_pointed_out():
     assert "'id' counts the rows" in load("x.csv").notes[0]
 
 
+def test_a_note_on_every_file_is_given_once():
+    for site in SITES:
+        FRAME.to_csv(f"{site}.csv")
+    (note,) = load("*.csv").notes
+    assert note.endswith("an index that has no heading (and so in 2 more of the files)")
+
+
 def saved(name, array):
     return lambda: np.save(name, array)
 
