@@ -32,7 +32,7 @@ WITH_CRASHED = "disagreement_with_crashed"
 MEANINGS = {
     "disagreement": "Disagreement is the largest relative distance of a live site from their mean.",
     WITH_CRASHED: "The dash-dotted line also counts crashed sites, as they last were.",
-    "staleness": "Staleness is the age of what sites last heard from their neighbours.",
+    "staleness_s": "Staleness is the mean age, in seconds, of what sites hold from neighbours.",
 }
 MOST_PANELS = 9
 MOST_FAULTS = 40

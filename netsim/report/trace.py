@@ -35,7 +35,9 @@ def _process(site: int) -> int:
 
 
 def _slice(name: str, category: str, start: int, end: int) -> dict[str, Any]:
-    return {"name": printable(name), "cat": category, "ts": start / 1e3, "dur": (end - start) / 1e3}
+    """In microseconds, and a nanosecond short, so that rounding never makes two slices overlap."""
+    length = max(0, end - start - 1)
+    return {"name": printable(name), "cat": category, "ts": start / 1e3, "dur": length / 1e3}
 
 
 def _spans(result: Result, trace: Trace) -> Iterator[tuple[Track, dict[str, Any]]]:
