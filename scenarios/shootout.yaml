@@ -7,7 +7,7 @@ data: {kind: synthetic, dim: 20, atoms: 50, sparsity: 3, samples_per_site: 500}
 algorithm: {kind: cloud_ksvd, atoms: 50, sparsity: 3}
 evaluation: {samples: 500, sites: 3, every: 2}
 sweep:
-  trials: 10
+  trials: 5
   vary:
     algorithm.kind: [cloud_ksvd, admm_ksvd, diffusion, extra_ao, async_ksvd, lean_ksvd]
-    links.loss: [0, 0.1, 0.3, 0.5]
+    links.loss: [0, 0.1, 0.4, 0.7]

@@ -16,11 +16,20 @@ from matplotlib.figure import Figure
 from netsim.experiment.interfaces import Chart
 from netsim.experiment.sweep.manifest import Cell
 from netsim.report import style
-from netsim.report.axes import legend_above, legend_room, panels, size_axis, time_axis, value_axis
+from netsim.report.axes import (
+    inches,
+    legend_above,
+    legend_room,
+    panels,
+    size_axis,
+    time_axis,
+    value_axis,
+)
 from netsim.report.sweep_findings import BYTES, GAP, TIME, Estimate, Findings
 from netsim.report.sweep_layout import Layout, spread
 from netsim.report.text import label
 
+FONT = style.RC["font.size"]
 MOST_LINES = len(style.COLORS)  # in a panel of curves
 MOST_FAMILIES = 12
 MOST_ROWS = 40
@@ -62,8 +71,12 @@ def _draw_along(findings: Findings, layout: Layout, cells: list[Cell], figure: F
     assert layout.axis
     families, numbers = layout.families(cells), layout.numbers()
     places = numbers or list(range(len(layout.axis.levels)))
+    columns: dict[float, list[Cell]] = {}
+    for cell in sorted(cells, key=lambda cell: places[layout.level(cell)]):
+        columns.setdefault(places[layout.level(cell)], []).append(cell)
     names = [name or "network" for name in families]
-    across, room = _legend_shape([*names, *findings.baselines])
+    entries = [_best_baseline(findings, n, list(columns.values()))[0] for n in findings.baselines]
+    across, room = _legend_shape([*names, *entries])
     scores = _scores(findings)
     grid, legend = (
         panels(figure, len(scores) + 2, across=4 - len(scores), top=room, left=0.75, gap=0.8),
@@ -72,20 +85,31 @@ def _draw_along(findings: Findings, layout: Layout, cells: list[Cell], figure: F
     for axes, measure in zip(grid, (*scores, *COSTS), strict=True):
         drawn = []
         for place, (name, family) in enumerate(zip(names, families.values(), strict=True)):
-            family = sorted(family, key=lambda cell: places[layout.level(cell)])
+            family.sort(key=lambda cell: places[layout.level(cell)])
             x = [places[layout.level(cell)] for cell in family]
             values = _estimates(findings, family, measure)
             legend[name] = _band(axes, x, values, **style.series(place))
             drawn.append(values[0])
-            for baseline, column in findings.baselines.items() if axes is grid[0] else ():
-                drawn.append(_estimates(findings, family, column)[0])
-                [legend[baseline]] = axes.plot(x, drawn[-1], **style.BASELINES[baseline], zorder=1)
+        for name in findings.baselines if axes is grid[0] else ():
+            entry, best = _best_baseline(findings, name, list(columns.values()))
+            [legend[entry]] = axes.plot(list(columns), best, **style.BASELINES[name], zorder=1)
+            drawn.append(best)
         if measure in COSTS:
             _cost_axis(axes, "y", measure, np.concatenate(drawn))
         else:
             value_axis(axes, scores[measure], drawn)
-        _mark_levels(axes, layout, {places[layout.level(cell)]: cell for cell in cells})
+        _mark_levels(axes, layout, {place: column[0] for place, column in columns.items()})
     _legend(figure, legend, across)
+
+
+def _best_baseline(
+    findings: Findings, name: str, groups: list[list[Cell]]
+) -> tuple[str, np.ndarray]:
+    """Its entry in a legend, and its best mean in each group: methods have their own baselines."""
+    means = [_estimates(findings, cells, findings.baselines[name])[0] for cells in groups]
+    best = (np.fmax if findings.higher_is_better else np.fmin).reduce
+    differ = any(len(np.unique(own[np.isfinite(own)])) > 1 for own in means)
+    return f"best {name}" if differ else name, np.array([best(own) for own in means])
 
 
 def _mark_levels(axes: Axes, layout: Layout, cells: dict[float, Cell]) -> None:
@@ -113,7 +137,7 @@ def _draw_rows(findings: Findings, cells: list[Cell], figure: Figure) -> None:
         len(scores) + 2,
         across=2 if len(scores) == 2 else 3,
         height=0.3 + 0.2 * len(cells),
-        left=0.25 + 0.062 * max(map(len, names)),
+        left=0.25 + inches(names, FONT),
         gap=0.35,
         top=legend_room(1),
     )
@@ -168,14 +192,17 @@ def _marked_alike(layout: Layout, cells: list[Cell]) -> dict[str, list[Cell]]:
 
 def _draw_frontier(findings: Findings, layout: Layout, cells: list[Cell], figure: Figure) -> None:
     families = _marked_alike(layout, cells)
-    across, room = _legend_shape([*families, *findings.baselines, "frontier"])
+    baselines = {name: _best_baseline(findings, name, [cells]) for name in findings.baselines}
+    across, room = _legend_shape(
+        [*families, *(entry for entry, _ in baselines.values()), "frontier"]
+    )
     grid = panels(figure, 2, top=room, height=2.4)
     legend: Legend = {}
     for axes, cost in zip(grid, COSTS, strict=True):
         for place, (name, family) in enumerate(families.items()):
             x, (y, low, high) = _estimates(findings, family, cost)[0], _estimates(findings, family)
             look = style.series(place)
-            sizes = [30 - 24 * layout.share(cell) if family[1:] else 24 for cell in family]
+            sizes = [48 - 36 * layout.share(cell) if family[1:] else 32 for cell in family]
             axes.vlines(x, low, high, color=look["color"], linewidth=0.8, alpha=0.5)
             legend[name or "cells"] = axes.scatter(
                 x, y, sizes, look["color"], marker=look["marker"], edgecolors="white", lw=0.3
@@ -184,11 +211,9 @@ def _draw_frontier(findings: Findings, layout: Layout, cells: list[Cell], figure
         x, y = (_estimates(findings, findings.frontier(cost), m)[0] for m in (cost, None))
         look = {"color": style.GREY, "linewidth": 2.5, "alpha": 0.35, "zorder": 0.9}
         [legend["frontier"]] = axes.step([*x, costs.max()], [*y, y[-1]], where="post", **look)
-        for name, column in findings.baselines.items():
-            means = _estimates(findings, cells, column)[0]
-            drawn.append(np.unique(means[np.isfinite(means)]))
-            for mean in spread(drawn[-1].tolist(), 2):  # the best and the worst, if cells differ
-                legend[name] = axes.axhline(mean, **style.BASELINES[name], zorder=1)
+        for name, (entry, best) in baselines.items():
+            legend[entry] = axes.axhline(best[0], **style.BASELINES[name], zorder=1)
+            drawn.append(best)
         value_axis(axes, findings.metric, drawn)
         _cost_axis(axes, "x", cost, costs)
     _legend(figure, legend, across)
@@ -265,7 +290,7 @@ def _draw_curves(
         if by_bytes:
             _cost_axis(axes, "x", BYTES, np.concatenate(spent))
         else:
-            axes.set_xlabel("iteration")
+            axes.set_xlabel("iterations done")
             axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     _fit_means(grid[titles[0]], np.concatenate(drawn))
     _legend(figure, legend, across)
@@ -317,16 +342,14 @@ def _cost_axis(axes: Axes, which: str, cost: str, values: np.ndarray) -> None:
 
 def _legend_shape(names: Sequence[str]) -> tuple[int, float]:
     """How many entries fit across, and the inches that the legend then needs."""
-    widest = max(len(label(name, 48)) for name in names)
-    rows = math.ceil(len(names) / int(style.WIDTH / (0.55 + 0.062 * widest)))
+    entry = 0.55 + inches((label(name, 48) for name in names), FONT)
+    rows = math.ceil(len(names) / max(1, int(style.WIDTH / entry)))
     across = math.ceil(len(names) / rows)
     return across, legend_room(len(names), across)
 
 
 def _legend(figure: Figure, legend: Legend, across: int) -> None:
-    references = (*style.BASELINES, "frontier")
-    names = sorted(legend, key=lambda name: name in references)
-    legend_above(figure, [(label(name, 48), legend[name]) for name in names], across)
+    legend_above(figure, [(label(name, 48), artist) for name, artist in legend.items()], across)
 
 
 def _scored(findings: Findings) -> list[Cell]:

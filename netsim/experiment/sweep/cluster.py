@@ -15,6 +15,7 @@ from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
 from netsim.base.errors import InputError
 from netsim.experiment.sweep.pools import Job, Pool
+from netsim.runtime.live.cluster import connect
 
 MIRROR = "netsim-mirror-"
 SPARE_JOBS = 8  # queued beyond the workers' need, which is what makes an adaptive cluster grow
@@ -44,7 +45,7 @@ class DaskPool(Pool):
 
     def __init__(self, scheduler: str | Client, files: Iterable[str]) -> None:
         self._owned = isinstance(scheduler, str)
-        self._client = _connect(scheduler) if isinstance(scheduler, str) else scheduler
+        self._client = connect(scheduler) if isinstance(scheduler, str) else scheduler
         self._name = MIRROR + uuid.uuid4().hex
         self._executor = self._client.get_executor(pure=False)
         self._mirrored = False
@@ -87,15 +88,6 @@ class DaskPool(Pool):
     def _check_connected(self) -> None:
         if self._client.status != "running":
             raise ConnectionError("the Dask scheduler is gone")
-
-
-def _connect(address: str) -> Client:
-    try:
-        return Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"can't reach a Dask scheduler at {address}: {error}. Start one with `dask scheduler`"
-        ) from None
 
 
 def _work(job: Job, mirror: str) -> Any:
