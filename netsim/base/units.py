@@ -79,7 +79,11 @@ def _percent(value: object) -> object:
     return value
 
 
-Probability = Annotated[float, Field(ge=0, le=1), BeforeValidator(_percent)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Percentage = Annotated[str, Field(pattern="%$")]
+Probability = Annotated[
+    _Share, BeforeValidator(_percent, json_schema_input_type=_Share | _Percentage)
+]
 Count = Annotated[int, Field(ge=1)]
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from netsim.cli import common
+from netsim.cli import common, sweeping
 from netsim.cli.common import File, Overwrite, Settings
 
 app = typer.Typer()
@@ -59,8 +61,11 @@ def run(
         common.progress_bars(shown=not (verbose or log_json)) as progress,
     ):
         result = experiment.run(progress, window if trace else None)
+    gc.freeze()  # or drawing sets off collections that walk all of numba's objects
     publish(result, out or store.new_folder(Path("results", file.stem)), overwrite)
     print_result(result)
+    if experiment.scenario.sweep:
+        print("note: this was one run; `netsim sweep` runs the file's sweep", file=sys.stderr)
     if result.cause:
         common.complain(result.cause)
         raise typer.Exit(common.FAILED)
@@ -78,3 +83,5 @@ def check(file: File, settings: Settings = None) -> None:
     with source.locating():
         experiment = Experiment(source.parse())
     print(describe(experiment))
+    if experiment.scenario.sweep:
+        print(sweeping.check_cells(source))

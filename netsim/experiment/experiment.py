@@ -19,7 +19,7 @@ from netsim.base.threads import one_blas_thread
 from netsim.experiment.baselines import Baseline, run_baseline
 from netsim.experiment.bench import Bench, named_files, sha256
 from netsim.experiment.interfaces import site_encoder
-from netsim.experiment.observer import Observer
+from netsim.experiment.observer import AXES, Observer
 from netsim.experiment.result import PhaseTraffic, Result, TopologySummary
 from netsim.experiment.scenario import Scenario
 from netsim.network.topology import Topology
@@ -174,13 +174,15 @@ class Experiment:
         arrays, headline, higher_is_better = self.bench.ask(
             lambda task: (task.arrays(states), task.headline, task.higher_is_better)
         )
+        curve = observer.curve()
+        judged = [name for name in (*metrics, *curve) if name not in AXES]
         numbered = all(isinstance(site, int) for site in sites["id"])
         return Result(
             status=outcome.status,
             cause=outcome.cause,
             warnings=warnings + outcome.warnings,
             algorithm=scenario.algorithm.kind,
-            headline=headline if headline in metrics else next(iter(metrics), ""),
+            headline=headline if headline in judged or not judged else judged[0],
             higher_is_better=sorted(higher_is_better),
             metrics=metrics,
             baselines={name: baseline.metrics for name, baseline in baselines.items()},
@@ -201,7 +203,7 @@ class Experiment:
             versions=versions(),
             data_hashes=self.hashes(),
             task=address(scenario.algorithm.task),
-            curve=observer.curve(),
+            curve=curve,
             baseline_curves={name: baseline.curve for name, baseline in baselines.items()},
             sites=sites,
             links={name: column.tolist() for name, column in ledger.by_link().items()},

@@ -13,6 +13,7 @@ from netsim.experiment.interfaces import Setting, Snapshot, State
 from netsim.runtime.outcome import Record
 
 FINAL_SITES = 100
+AXES = ("step", "time_s", "messages", "payload_bytes", "wire_bytes")  # of a curve
 Curve = dict[str, list[float | None]]
 Evaluate = Callable[[Snapshot], dict[str, float]]
 
@@ -116,8 +117,7 @@ class Observer:
         for step in sorted(self._costs):
             spent += self._costs[step]
             if step in self._points:
-                cost = zip(("messages", "payload_bytes", "wire_bytes"), spent.tolist(), strict=True)
-                time = self._times[step]
-                rows.append({**self._points[step], "step": step, "time_s": time, **dict(cost)})
+                place = zip(AXES, (step, self._times[step], *spent.tolist()), strict=True)
+                rows.append({**self._points[step], **dict(place)})
         names = dict.fromkeys(name for row in rows for name in row)
         return {name: [row.get(name) for row in rows] for name in names}

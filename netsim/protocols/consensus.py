@@ -60,8 +60,9 @@ class _InRounds(Consensus):
         least = self.rounds_for(topology, TOO_MUCH)
         if least is None or self.rounds >= least:  # the topology itself warns of no gap
             return []
+        given = f"{self.rounds} consensus rounds are" if self.rounds > 1 else "1 consensus round is"
         return [
-            f"{self.rounds} consensus rounds are too few for this graph, whose spectral gap is "
+            f"{given} too few for this graph, whose spectral gap is "
             f"{topology.mixing.gap:.2g}: {self.rounds_for(topology, ENOUGH):,} would cut "
             "disagreement tenfold, and consensus kind `tree` is exact"
         ]

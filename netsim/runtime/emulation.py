@@ -59,8 +59,8 @@ class Emulation:
     Only the `hosted` sites run here, by default all.
     """
 
-    loop_type = VirtualLoop
-    transport_type = Transport
+    loop_type: type[VirtualLoop] = VirtualLoop
+    transport_type: type[Transport] = Transport
 
     def __init__(
         self,

@@ -71,8 +71,10 @@ class Engines:
         if not session.unentered:
             self._loop.schedule(now, FORESIGHT, session.look_ahead, None)
         elif session.rounds < self._reach or self._arrays.present < len(session.futures):
-            # An entry's effect takes a hop for each round but one to reach anybody's exit.
-            earliest = now + (session.rounds - 1) * self._arrays.least_delay
+            # An exit is a hop for each round after the first entry, and this entry's effect takes
+            # all but one of those hops.
+            hop = self._arrays.least_delay
+            earliest = max(now, session.opened_at + hop) + (session.rounds - 1) * hop
             self._loop.schedule(earliest, FORESIGHT, session.look_ahead, None)
 
     def by_messages(self, host: Host, call: Call) -> None:

@@ -77,7 +77,7 @@ class Session:
         self.wire_bytes = rounds * (arrays.links * self.size + arrays.header_bytes)
         self.entrants: list[tuple[int, int, int]] = []  # (site, time, epoch), not yet worked on
         self.unentered = self._inside = arrays.present
-        self.over_at = FOREVER
+        self.opened_at, self.over_at = arrays.transport.loop.now, FOREVER
         self._arrays = arrays
         self._transport = transport = arrays.transport
         sites, links = transport.topology.sites, transport.topology.links

@@ -37,8 +37,8 @@ def connect(address: str) -> Client:
 
 
 @contextmanager
-def client_of(scheduler: str | Client | None) -> Iterator[Client]:
-    """Without a scheduler, a cluster on this machine with a worker for each core."""
+def client_of(scheduler: Any) -> Iterator[Client]:
+    """For an address or a client; for None, of a new cluster with a worker on each core."""
     with ExitStack() as stack:
         if scheduler is None:
             local = LocalCluster(
@@ -66,7 +66,8 @@ class Cluster:
         self.lost: frozenset[int] = frozenset()
         # A worker's reports, and None once it is lost.
         self.reports: queue.SimpleQueue[tuple[int, Report | None]] = queue.SimpleQueue()
-        self._client, self._timeout = client, settings.timeout
+        self._client: Any = client
+        self._timeout = settings.timeout
         self._addresses = [addresses[name] for name in self.names]
         self._name = f"netsim_{uuid.uuid4().hex}"
         self._watches: list[concurrent.futures.Future] = []
