@@ -61,7 +61,8 @@ class CloudKSVD(KSVD):
                 q, z = z, await average(power_step(evidence, z), (iteration, k, power, 0))
                 if tolerance and await _all_within(site, tolerance, q, z, (iteration, k, power, 1)):
                     break
-            atoms[k] = self.new_atom(z, atoms[k], starts[k], None if self.warm_start else reference)
+            # A warm z keeps its own sign, so that atoms left opposed by a partition agree again.
+            atoms[k] = self.new_atom(z, atoms[k], starts[k], z if self.warm_start else reference)
             codes.refit(k, atoms[k], error)
 
     def check(self, topology: Topology, task: Representation) -> list[str]:

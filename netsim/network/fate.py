@@ -69,8 +69,9 @@ def _is_bad(key: int, number: int, to_bad: float, to_good: float) -> bool:
     the last step that set it, which is about a burst's length away.
     """
     stay_bad = 1 - to_good
-    flipped = False
-    for step in range(number, 0, -1):
+    alternates = to_bad - stay_bad >= 1  # every step flips it, so there is none to find
+    flipped = alternates and number % 2 == 1
+    for step in range(0 if alternates else number, 0, -1):
         u = uniforms(key, step, STATE)[0]
         if u < min(to_bad, stay_bad):
             return not flipped

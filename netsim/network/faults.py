@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, ClassVar, Protocol, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
@@ -16,9 +16,12 @@ from netsim.network.ledger import LINK_DOWN, PARTITION
 from netsim.network.names import Pair, SiteName
 from netsim.network.topology import Topology
 
+T = TypeVar("T")
 Undo = Callable[[], None]
 # Given a message's link, tag and phase: its extra delay in seconds, or None to drop it.
 Rule = Callable[[int, Any, str], float | None]
+# A stretch of being up or down. At zero, a fault would alternate for ever at one instant.
+Spell = Annotated[Duration, Field(ge=1e-6)]
 
 
 class Controls(Protocol):
@@ -103,6 +106,13 @@ class Fault(Plugin):
         raise NotImplementedError
 
 
+def _find(look_up: Callable[[Any], T], names: Iterable[Any], key: str) -> list[T]:
+    try:
+        return [look_up(name) for name in names]
+    except InputError as error:
+        raise error.under(key) from None
+
+
 class _Drawn(Fault):
     """A fault whose targets are listed, or else drawn from the seed."""
 
@@ -127,7 +137,7 @@ class SiteFault(_Drawn):
 
     def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
         drawn = self._draw(self.sites, "sites", topology.sites, rng)
-        return sorted({topology.index(s) for s in self.sites or ()}) if drawn is None else drawn
+        return drawn or sorted(set(_find(topology.index, self.sites or (), "sites")))
 
 
 class Crash(SiteFault):
@@ -166,8 +176,8 @@ class Churn(SiteFault):
     """Sites crash and restart, each on its own, after exponentially distributed times."""
 
     kind: str = "churn"
-    up: Duration = Field(gt=0, description="The mean time between a restart and a crash.")
-    down: Duration = Field(gt=0, description="The mean time between a crash and a restart.")
+    up: Spell = Field(description="The mean time between a restart and a crash.")
+    down: Spell = Field(description="The mean time between a crash and a restart.")
     until: When  # or sites that start afresh each time might never finish
 
     def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
@@ -190,10 +200,10 @@ class Partition(Fault):
     def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
         side = np.zeros(topology.sites, int)
         for number, group in enumerate(self.groups, 1):
-            for site in group:
-                if side[topology.index(site)] not in (0, number):
+            for site, index in zip(group, _find(topology.index, group, "groups"), strict=True):
+                if side[index] not in (0, number):
                     raise InputError(f"site {site!r} is in two groups", "groups")
-                side[topology.index(site)] = number
+                side[index] = number
         source, sink = side[topology.sender], side[topology.receiver]
         return np.flatnonzero((source != sink) & ((source > 0) | (not self.one_way))).tolist()
 
@@ -212,9 +222,11 @@ class LinkDown(_Drawn):
         edges = [(a, b) for a, b in topology.graph.edges() if a != b]
         drawn = self._draw(self.links, "links", len(edges), rng)
         pairs = self.links or [edges[place] for place in drawn or ()]
-        if self.one_way:
-            return sorted({topology.link(*pair) for pair in pairs})
-        return sorted({link for pair in pairs for link in topology.both_ways(*pair)})
+
+        def joining(pair: Pair) -> list[int]:
+            return [topology.link(*pair)] if self.one_way else topology.both_ways(*pair)
+
+        return sorted(set().union(*_find(joining, pairs, "links")))
 
     def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
         return [controls.cut(targets, LINK_DOWN)]
@@ -224,8 +236,8 @@ class Flap(LinkDown):
     """Links go `down` for a time, then `up` for a time, again and again."""
 
     kind: str = "flap"
-    down: Duration = Field(ge=1e-6)
-    up: Duration = Field(ge=1e-6)
+    down: Spell
+    up: Spell
 
     def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
         def lasts(down: bool) -> float:

@@ -8,7 +8,7 @@ from netsim.base import seeds
 from netsim.base.errors import InputError
 from netsim.base.units import SECOND
 from netsim.network.delays import FLAT, NORMAL, Distribution, Shape
-from netsim.network.links import Bursty, Links, LinkSettings, Override
+from netsim.network.links import NO_QUEUE, Bursty, Links, LinkSettings, Override
 from netsim.network.topology import LATENCY, Topology
 
 # The columns of `LinkTable.laws`.
@@ -72,15 +72,24 @@ def _assign_profiles(
     for place, override in enumerate(links.overrides):
         try:
             chosen = _chosen_links(topology, override)
+            for old in np.unique(profile[chosen]):
+                profile[chosen[profile[chosen] == old]] = len(profiles)
+                profiles.append(_overridden(profiles[old], override, links))
         except InputError as error:
             raise error.under("overrides", place) from None
-        given = override.model_fields_set & LinkSettings.model_fields.keys()
-        changes = {name: getattr(override, name) for name in given}
-        own_latency[chosen] |= "latency" in given
-        for old in np.unique(profile[chosen]):
-            profile[chosen[profile[chosen] == old]] = len(profiles)
-            profiles.append(profiles[old].model_copy(update=changes))
+        own_latency[chosen] |= "latency" in override.model_fields_set
     return profiles, profile, own_latency
+
+
+def _overridden(settings: LinkSettings, override: Override, links: Links) -> LinkSettings:
+    given = override.model_fields_set & LinkSettings.model_fields.keys()
+    merged = settings.model_copy(update={name: getattr(override, name) for name in given})
+    merged.check_order()
+    if override.queue and not (merged.bandwidth or links.uplink):
+        raise InputError(NO_QUEUE, "queue")
+    if isinstance(override.latency, Distribution):
+        _shape(override)  # so that a bad file is reported under this override
+    return merged
 
 
 def _chosen_links(topology: Topology, override: Override) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -38,12 +38,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     "satellite": {"latency": "300ms", "jitter": "20ms", "bandwidth": "10Mbps", "loss": 0.01},
     "lora": {"latency": "50ms", "bandwidth": "5.47kbps", "loss": 0.1, "header_bytes": 13},
 }
+NO_QUEUE = "nothing queues on a link without `bandwidth` or `uplink`"
 
 
 class Bursty(Config):
     """Gilbert-Elliott loss: a link is bad for runs of messages, and good between them."""
 
-    kind: str = Field("bursty", pattern="^bursty$")
+    kind: Literal["bursty"] = "bursty"
     rate: Probability = Field(description="The share of messages sent in the bad state.")
     burst: float = Field(ge=1, le=10_000, description="The mean length of a bad run.")
     bad_loss: Probability = Field(1.0, description="Loss in the bad state.")
@@ -128,9 +129,12 @@ class LinkSettings(Config):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        self.check_order()
+        return self
+
+    def check_order(self) -> None:
         if self.ordered and self.reorder:
             raise InputError("a link can't both reorder messages and keep their order", "ordered")
-        return self
 
 
 class Override(LinkSettings):
@@ -169,7 +173,7 @@ class Links(LinkSettings):
             raise InputError(f"should be at most the latency, {TIME.exact(self.latency)}", "jitter")
         rates = [self.bandwidth, self.uplink, *(some.bandwidth for some in self.overrides)]
         if self.queue and not any(rates):
-            raise InputError("nothing queues on a link without `bandwidth` or `uplink`", "queue")
+            raise InputError(NO_QUEUE, "queue")
         if self.deadline is not None and self.detection_delay is not None:
             raise InputError("`deadline` replaces the detector; give one of them", "deadline")
         return self

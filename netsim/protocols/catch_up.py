@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from contextlib import suppress
 from typing import Generic, TypeVar
 
@@ -11,12 +12,14 @@ from netsim.runtime.site import Site
 T = TypeVar("T")
 REQUEST, REPLY, SAVED = "netsim.catch_up.request", "netsim.catch_up.reply", "netsim.catch_up"
 ATTEMPTS = 3
+MEETING = (-(2**31),)  # a step before any that an algorithm uses
 
 
 class CatchUp(Generic[T]):
     """Call `resume` once at the start, and `offer` between iterations.
 
     Neighbours answer between iterations, so the site starts the next one together with them.
+    Rounds need a `step` made from the iteration, since a restarted site has made fewer calls.
     """
 
     def __init__(self, site: Site) -> None:
@@ -27,12 +30,15 @@ class CatchUp(Generic[T]):
         """Where to start and in what state: a neighbour's, else as saved, else (0, state)."""
         site = self._site
         iteration, state, longest = site.storage.get(SAVED, (0, state, 0.0))
-        for _ in range(ATTEMPTS if site.incarnation and site.neighbors else 0):
-            with site.phase("catch_up"):
-                site.broadcast(None, REQUEST)
-            with suppress(TimeoutError):
-                patience = (2 * longest or 1.0) + 4 * site.prior.longest_delay()
-                return (await site.recv(REPLY, timeout=patience)).payload
+        if not site.incarnation or set(site.neighbors).isdisjoint(site.in_neighbors):
+            return iteration, state
+        with site.phase("catch_up"):
+            reply = await self._ask(patience=(2 * longest or 1.0) + 4 * site.prior.longest_delay())
+            if reply is None:
+                site.warn("a restarted site got no answer, and went on from what it had saved")
+            iteration, state, at_work = reply or (iteration, state, False)
+            if not at_work:
+                await self._start_together(iteration, state)
         return iteration, state
 
     def offer(self, iteration: int, state: T) -> None:
@@ -43,7 +49,31 @@ class CatchUp(Generic[T]):
             longest = max(longest, site.now - self._offered_at)
         self._offered_at = site.now
         site.storage[SAVED] = iteration, copied(state), longest
+        self._answer(iteration, state, at_work=True)
+
+    async def _ask(self, patience: float) -> tuple[int, T, bool] | None:
+        for _ in range(ATTEMPTS):
+            self._site.broadcast(None, REQUEST)
+            with suppress(TimeoutError):
+                return (await self._site.recv(REPLY, timeout=patience)).payload
+        return None
+
+    def _answer(self, iteration: int, state: T, *, at_work: bool) -> None:
+        site, reply = self._site, (iteration, state, at_work)
         for peer in dict.fromkeys(request.sender for request in site.poll(REQUEST)):
             if peer in site.neighbors:
                 with site.phase("catch_up"):
-                    site.send(peer, (iteration, state), REPLY, size=size_of((iteration, state)))
+                    site.send(peer, reply, REPLY, size=size_of(reply))
+
+    async def _start_together(self, iteration: int, state: T) -> None:
+        """Nobody is at work, as after a power cut: pass this state on to those who wait too.
+
+        Restarted sites count each other as down, so each would run through its rounds alone. They
+        meet in one round, and stay at it long enough to hear that the others have reached it.
+        """
+        site = self._site
+        self._answer(iteration, state, at_work=False)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(4 * site.prior.longest_delay(size_of(state))):
+                await site.exchange(None, step=MEETING)
+                await asyncio.Event().wait()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,8 @@ class Wires:
         return arrival, 0, echo
 
     def _describe(self, link: int) -> tuple:
-        from netsim.network import (
-            fate,
-        )  # compiled, so slow to import, and plain links don't need it
+        # Compiled, so slow to import, and plain links don't need it.
+        from netsim.network import fate
 
         table = self.table
         profile = table.profile[link]
@@ -116,6 +116,9 @@ class Wires:
         )
         if delay is None:
             return nominal, True
-        if not 0 <= delay < math.inf:
-            raise ValueError(f"the link model {settings.model.kind} gave a delay of {delay!r}")
+        if isinstance(delay, bool) or not (isinstance(delay, Real) and 0 <= delay < math.inf):
+            raise ValueError(
+                f"the link model {settings.model.kind} gave a delay of {delay!r}; "
+                "return seconds, or None to drop the packet"
+            )
         return nanoseconds(delay), False

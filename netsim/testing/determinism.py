@@ -69,6 +69,7 @@ def _parts(value: Any) -> dict[str, Any] | None:
         return {f"[{place}]": item for place, item in enumerate(value)}
     if dataclasses.is_dataclass(value):
         return {f".{f.name}": getattr(value, f.name) for f in dataclasses.fields(value)}
-    if type(value).__eq__ is object.__eq__ and hasattr(value, "__dict__"):
+    equality: object = type(value).__eq__
+    if equality is object.__eq__ and hasattr(value, "__dict__"):
         return {f".{name}": item for name, item in vars(value).items()}
     return None

@@ -27,6 +27,7 @@ KINDS = (
     *("drop", "delay", "link_down", "partition", "pause", "slow"),
     *("crash", "restart", "flap", "churn"),
 )
+SHORTEST_HORIZON = 1e-4  # seconds: a hundred of the shortest spells of a flap
 
 
 class Counterexample(AssertionError):
@@ -40,7 +41,7 @@ class _Options(Config):
     kinds: tuple[str, ...] = Field(min_length=1)
     examples: Count
     max_faults: Count
-    horizon: Duration | None = Field(ge=1e-6)
+    horizon: Duration | None
     timeout: Duration | None
 
     @field_validator("kinds")
@@ -82,7 +83,7 @@ def search_faults(
     trials = _Trials(subject, check, options.timeout)
     if trials.fails([]):
         trials.report([])
-    span = options.horizon or max(trials.calm_time, 1e-6)
+    span = max(options.horizon or trials.calm_time, SHORTEST_HORIZON)
     trials.timeout = options.timeout or max(60, 100 * span, 100 * trials.calm_time)
     try:
         smallest = hypothesis.find(
