@@ -78,22 +78,32 @@ def _data(result: Result) -> str:
 
 def differences(blocks: Sequence[Any], key: str = "") -> Iterator[tuple[str, list[Any]]]:
     """The dotted keys whose values differ. Blocks of different kinds differ in what they share."""
+    if all(_are_blocks(block) and len(block) == len(blocks[0]) for block in blocks):
+        blocks = [dict(enumerate(block)) for block in blocks]
     if all(isinstance(block, dict) for block in blocks):
-        for name in blocks[0]:
-            if all(name in block for block in blocks):
-                yield from differences(
-                    [block[name] for block in blocks], f"{key}.{name}".strip(".")
-                )
+        alike = len({block.get("kind") for block in blocks}) == 1
+        for name in dict.fromkeys(name for block in blocks for name in block):
+            if alike or all(name in block for block in blocks):
+                inner = [block.get(name) for block in blocks]
+                yield from differences(inner, f"{key}.{name}".strip("."))
     elif any(block != blocks[0] for block in blocks):
         yield key, list(blocks)
+
+
+def _are_blocks(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
 
 
 def _setting(value: Any) -> str:
     if value is None or value == []:
         return "none"
     if isinstance(value, dict):
-        return ", ".join(f"{k}: {_setting(v)}" for k, v in value.items() if v is not None)
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        return ", ".join(
+            _setting(v) if k == "kind" else f"{k} {_setting(v)}"
+            for k, v in value.items()
+            if v is not None
+        )
+    if _are_blocks(value):
         return "; ".join(map(_setting, value))
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

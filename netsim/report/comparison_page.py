@@ -41,8 +41,10 @@ def _charts(runs: Runs) -> Iterator[Chart]:
         if shown:
             lines = [(name, result.curve) for name, result in shown.items()]
             table = curves.stacked("run", lines, [*curves.COSTS, metric])
-            title = f"{metric} against iteration, bytes and time"
-            yield Chart(metric, title, partial(_draw, shown, metric), table)
+            title = f"Progress: {metric} against its costs"
+            yield Chart(
+                metric, title, partial(_draw, shown, metric), table, "A mark ends each run."
+            )
 
 
 def _draw(runs: Runs, metric: str, figure: Figure) -> None:
@@ -52,7 +54,7 @@ def _draw(runs: Runs, metric: str, figure: Figure) -> None:
     clocks = {summary.clock(result) for result in results}
     for axes, x in zip(row, costs, strict=True):
         lines = [
-            curves.line(axes, result.curve, x, metric, markevery=0.2, **style.series(place))
+            curves.line(axes, result.curve, x, metric, markevery=[-1], **style.series(place))
             for place, result in enumerate(results)
         ]
         totals = np.array([curves.column(result.curve, x).max() for result in results])

@@ -84,7 +84,7 @@ def line(axes: Axes, curve: Curve, x: str, y: str, **look: Any) -> Any:
     values = column(curve, y)
     known = np.pad(~np.isnan(values), 1)
     if (lone := known[1:-1] & ~known[:-2] & ~known[2:]).any():
-        look = {"marker": "o", **look, "markevery": lone.tolist()}
+        look = {"marker": "o", "markevery": lone.tolist(), **look}
     return axes.plot(column(curve, x), values, **look)[0]
 
 
@@ -203,18 +203,29 @@ def stacked(
 
 def _room(result: Result, other_lines: int) -> float:
     """For a legend of the method, those lines and the kinds of fault."""
-    return legend_room(1 + other_lines + len({fault.kind for fault in result.faults[:MOST_FAULTS]}))
+    return legend_room(1 + other_lines + len({fault.kind for fault in _shaded(result)}))
+
+
+def _throughout(fault: FaultSpan) -> bool:
+    return not fault.start_s and fault.end_s is None
+
+
+def _shaded(result: Result) -> list[FaultSpan]:
+    return [fault for fault in result.faults if not _throughout(fault)][:MOST_FAULTS]
 
 
 def _fault_caption(result: Result) -> str:
-    if not result.faults:
-        return ""
-    first = f" (the first {MOST_FAULTS})" if len(result.faults) > MOST_FAULTS else ""
-    return f" Shading shows when faults held{first}."
+    caption, shaded = "", len(_shaded(result))
+    if shaded:
+        which = f"the first {shaded} faults" if shaded == MOST_FAULTS else "faults"
+        caption += f" Shading shows when {which} held."
+    if kinds := dict.fromkeys(fault.kind for fault in result.faults if _throughout(fault)):
+        caption += f" Faults that held throughout are not shaded: {', '.join(kinds)}."
+    return caption
 
 
 def _mark_faults(axes: Axes, result: Result, x: str) -> Entries:
-    entries, faults = Entries(), result.faults[:MOST_FAULTS]
+    entries, faults = Entries(), _shaded(result)
     kinds = list(dict.fromkeys(fault.kind for fault in faults))
     limits = axes.get_xlim()
     for kind, (start, end) in dict.fromkeys((f.kind, _extent(result, f, x)) for f in faults):

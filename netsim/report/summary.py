@@ -81,10 +81,11 @@ def standings(result: Result) -> Iterator[str]:
         if own is None or other is None or not (finite(own) and finite(other)):
             continue
         side = "above" if own > other else "below"
-        if abs(own - other) <= 5e-4 * abs(other):
+        if abs(own - other) <= 1e-3 * abs(other):
             yield f"level with {name}"
-        elif other <= 0 or own <= 0:
-            yield f"{number(abs(own - other))} {side} {name}"
+        elif min(own, other) <= 0 or result.headline in result.higher_is_better:
+            # Scores are often rates or decibels, of which a percentage would mislead.
+            yield f"{abs(own - other):.3g} {side} {name}"
         elif own >= 2 * other:
             yield f"{_ratio(own / other)} times {name}"
         else:

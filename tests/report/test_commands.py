@@ -116,3 +116,13 @@ def test_folders_of_one_name_are_told_apart(tmp_path):
 def test_the_wrong_folder_gets_a_way_out(command, stored, arguments, message):
     with pytest.raises(InputError, match=message):
         command(*arguments)
+
+
+def test_differences_reach_into_faults_and_skip_what_kinds_do_not_share():
+    one = {"algorithm": {"kind": "a", "rho": 1}, "faults": [{"at": "1s"}], "speeds": {}}
+    other = {"algorithm": {"kind": "b", "mu": 2}, "faults": [{"at": "2s"}], "speeds": {"x": 3}}
+    assert dict(comparison.differences([one, other])) == {
+        "algorithm.kind": ["a", "b"],
+        "faults.0.at": ["1s", "2s"],
+        "speeds.x": [None, 3],
+    }

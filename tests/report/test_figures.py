@@ -136,3 +136,10 @@ def test_ten_thousand_sites_need_no_table_of_all_pairs(hostile):
     assert len(chart.table["sender"]) == 80_000
     with drawn(sites.chart(result)) as figure:
         assert texts(figure) >= {"10,000", "sites, ranked"}
+
+
+def test_a_fault_that_held_throughout_is_named_and_not_shaded(run):
+    progress = next(curves.charts(run({"faults": [{"kind": "slow", "sites": [1]}]})))
+    assert progress.caption.endswith("not shaded: slow.")
+    with drawn(progress) as figure:
+        assert not figure.axes[0].patches

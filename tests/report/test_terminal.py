@@ -112,10 +112,17 @@ def test_on_a_cluster_time_is_real_and_evaluation_is_apart(run, printed):
         (0.1, 0.10001, ["level with local"]),
         (0, 0, ["level with local"]),
         (3, 1, ["3 times local"]),
-        (-1, -3, ["2.000 above local"]),
+        (-1, -3, ["2 above local"]),
         (1, None, []),
     ],
 )
 def test_standing_against_a_baseline(hostile, own, other, expected):
     update = {"metrics": {"error": own}, "baselines": {"local": {"error": other}}}
     assert list(summary.standings(hostile.model_copy(update=update))) == expected
+
+
+def test_a_rate_is_compared_by_its_difference(hostile):
+    scores = {"metrics": {"accuracy": 0.95}, "baselines": {"local": {"accuracy": 0.5}}}
+    ranking = {"headline": "accuracy", "higher_is_better": ["accuracy"]}
+    result = hostile.model_copy(update=scores | ranking)
+    assert list(summary.standings(result)) == ["0.45 above local"]
