@@ -32,6 +32,7 @@ class CloudKSVD(KSVD):
             site.record(first - 1, dictionary=atoms)
         async with self.consensus.open(site) as average:
             for iteration in range(first, self.iterations):
+                await catch_up.keep_pace()
                 before = atoms.copy()
                 await self._update(site, average, iteration, atoms)
                 site.record(iteration, dictionary=atoms)

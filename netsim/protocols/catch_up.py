@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from contextlib import suppress
 from typing import Generic, TypeVar
 
@@ -16,7 +17,7 @@ MEETING = (-(2**31),)  # a step before any that an algorithm uses
 
 
 class CatchUp(Generic[T]):
-    """Call `resume` once at the start, and `offer` between iterations.
+    """Call `resume` once at the start, `keep_pace` before each iteration and `offer` after it.
 
     Neighbours answer between iterations, so the site starts the next one together with them.
     Rounds need a `step` made from the iteration, since a restarted site has made fewer calls.
@@ -24,7 +25,9 @@ class CatchUp(Generic[T]):
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._offered_at: float | None = None
+        self._began = site.now  # the present iteration
+        self._quickest = math.inf  # of its iterations in company
+        self._lead = 0.0  # by which the last one, done alone, was quicker than that
 
     async def resume(self, state: T) -> tuple[int, T]:
         """Where to start and in what state: a neighbour's, else as saved, else (0, state)."""
@@ -39,16 +42,28 @@ class CatchUp(Generic[T]):
             iteration, state, at_work = reply or (iteration, state, False)
             if not at_work:
                 await self._start_together(iteration, state)
+        self._began = site.now
         return iteration, state
+
+    async def keep_pace(self) -> None:
+        """While every neighbour is down, wait out the time that an iteration with them takes.
+
+        Rounds then wait for nobody, so the site would finish alone before any of them came back.
+        """
+        if self._lead > 0:
+            await asyncio.sleep(self._lead)
+            self._began, self._lead = self._site.now, 0.0
 
     def offer(self, iteration: int, state: T) -> None:
         """Save the state in which `iteration` begins, and send it to those who asked."""
         site = self._site
+        took, self._began = site.now - self._began, site.now
+        if len(site._host.rounds.detector.down) < len(site.in_neighbors):
+            self._quickest = min(self._quickest, took)
+        elif self._quickest < math.inf:
+            self._lead = self._quickest - took
         longest = site.storage[SAVED][2] if SAVED in site.storage else 0.0
-        if self._offered_at is not None:
-            longest = max(longest, site.now - self._offered_at)
-        self._offered_at = site.now
-        site.storage[SAVED] = iteration, copied(state), longest
+        site.storage[SAVED] = iteration, copied(state), max(longest, took)
         self._answer(iteration, state, at_work=True)
 
     async def _ask(self, patience: float) -> tuple[int, T, bool] | None:

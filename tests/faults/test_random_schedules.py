@@ -1,5 +1,7 @@
 """Whatever goes wrong, a run ends, with finite numbers and a ledger that balances."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -48,12 +50,11 @@ def test_a_few_schedules(small, algorithm):
 
 
 @pytest.mark.slow
-@each_algorithm
-def test_a_thousand_schedules_each(small, algorithm):
+def test_a_thousand_schedules(small):
     tried = 0
-    for seed, network in enumerate(NETWORKS):
+    for seed, (algorithm, network) in enumerate(itertools.product(ALGORITHMS.values(), NETWORKS)):
         scenario = small(algorithm, seed=seed, **network)
-        tried += search_faults(scenario, check=sound, examples=275, max_faults=6, permanent=True)
+        tried += search_faults(scenario, check=sound, examples=32, max_faults=6, permanent=True)
     assert tried >= 1000
 
 

@@ -1,0 +1,13 @@
+# Cloud K-SVD on 20 sites, with 30% of messages lost in bursts of 20 on average.
+seed: 1
+topology: {kind: erdos_renyi, sites: 20, p: 0.4}
+links: {latency: 10ms, jitter: 2ms, bandwidth: 100Mbps, loss: {kind: bursty, rate: 0.3, burst: 20}}
+data: {kind: synthetic, dim: 20, atoms: 50, sparsity: 3, samples_per_site: 250}
+algorithm:
+  kind: cloud_ksvd
+  atoms: 50
+  sparsity: 3
+  iterations: 40
+  power_iterations: 3
+  warm_start: true
+  consensus: {kind: weighted, rounds: 15}
