@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from pydantic import Field
 
-from algorithms.coding.lasso import fista, fista_flops, penalties, squared_norm
+from algorithms.coding.lasso import fista, fista_bytes, fista_flops, penalties, squared_norm
 from algorithms.dictionary import unit_or
 from algorithms.networked import Iterates, NetworkedLearner, State, taper, warn_if_apart
-from netsim import Count, Site
+from netsim import Count, Site, Topology
 from netsim.protocols import Channel
 
 
@@ -39,3 +41,6 @@ class Diffusion(NetworkedLearner):
             yield {"dictionary": atoms}
         if iterations:
             warn_if_apart(site, adapted - combined, adapted, "raise algorithm.iterations")
+
+    def memory(self, topology: Topology, task: Any) -> float:
+        return super().memory(topology, task) + fista_bytes(task.training_samples, self.atoms)

@@ -21,8 +21,8 @@ REMEMBERED = 10  # samples for each atom, in the whole network, at the default f
 class DRLS(OnlineLearner):
     """Sites keep discounted statistics of their codes, and solve for one dictionary by ADMM.
 
-    A message lost in one direction leaves the multipliers' sum off zero for good, which biases
-    the dictionary. `reliable` prevents that.
+    A message lost in one direction puts the multipliers' sum off zero, which biases the dictionary
+    until it is forgotten. `reliable` prevents that.
     """
 
     shared: ClassVar[tuple[str, ...]] = ("dictionary", "streams")
@@ -51,6 +51,7 @@ class DRLS(OnlineLearner):
             codes = omp(samples, atoms, self.sparsity)
             x = codes.dense()
             phi, p = z * phi + feed.share * x.T @ x, z * p + feed.share * x.T @ samples  # (11)
+            multiplier *= z  # it balances those statistics, so it is forgotten with them
             prior = PRIOR * z ** (t + 1) + 1e-9
             remembered = self.batch * (t + 1 if z == 1 else (1 - z ** (t + 1)) / (1 - z))
             c = remembered * streams / site.n_sites / self.atoms + prior
@@ -73,7 +74,7 @@ class DRLS(OnlineLearner):
         return "rounds", self.rounds * self.iterations
 
     def baseline(self, name: str, task: Any) -> DictionaryLearner:
-        alone = super().baseline(name, task)
+        alone: Any = super().baseline(name, task)
         if self.forgetting:  # as much is forgotten in an iteration as in the network
             zeta = self.forgetting ** (self.batch / alone.batch)
             return alone.model_copy(update={"forgetting": zeta})
@@ -84,4 +85,5 @@ async def count_streams(site: Site, link: Channel, step: tuple[int, ...]) -> flo
     """About how many distinct streams feed the network. Every site gets the same estimate."""
     with site.phase("network_max"):
         share = await link.mix(site.data.share, 3 * site.prior.diameter, step=(*step, 0))
-        return max(1, site.n_sites * await network_max(site, share, step=(*step, 1), over=link))
+        largest = await network_max(site, float(share), step=(*step, 1), over=link)
+    return max(1, site.n_sites * largest)

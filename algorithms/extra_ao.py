@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from algorithms.coding.lasso import fista, fista_flops, penalties, squared_norm
+from algorithms.coding.lasso import fista, fista_bytes, fista_flops, penalties, squared_norm
 from algorithms.networked import Iterates, NetworkedLearner, State, ball, warn_if_apart
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic, network_max
@@ -88,3 +88,6 @@ class ExtraAO(NetworkedLearner):
                 "algorithm.form: projected does not"
             )
         return warnings
+
+    def memory(self, topology: Topology, task: Any) -> float:
+        return super().memory(topology, task) + fista_bytes(task.training_samples, self.atoms)

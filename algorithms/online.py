@@ -24,14 +24,13 @@ class OnlineLearner(NetworkedLearner):
 
     def readings(self, site: Site) -> dict[str, float]:
         feed: Feed = site.data
-        lag = {"lag_s": feed.lag} if feed.rate and feed.share else {}
+        lag = {"lag_s": feed.lag} if feed.rate else {}
         return {**lag, CLOCK: site.now} if feed.drift else lag
 
     def check(self, topology: Topology, task: Any) -> list[str]:
         warnings = super().check(topology, task)
-        held = sum(len(task.data.local[index]) for index in task.sources)
-        taken = self.taken(topology, task)
-        used = sum(min(taken, len(task.data.local[index])) for index in task.sources)
+        sizes = [len(task.data.local[index]) for index in task.sources]
+        held, used = sum(sizes), sum(min(size, self.taken(topology)) for size in sizes)
         if not task.rate and 2 * used < held:
             warnings.append(
                 f"{self.kind} will see only {used:,} of the {held:,} training samples; "
@@ -39,9 +38,13 @@ class OnlineLearner(NetworkedLearner):
             )
         return warnings
 
-    def taken(self, topology: Topology, task: Online) -> int:
+    def taken(self, topology: Topology) -> int:
         """How many samples a site takes in the whole run."""
         return self.iterations * self.batch
+
+    def memory(self, topology: Topology, task: Any) -> float:
+        at_a_site = 8 * self.batch * (task.dim + self.atoms) + 3 * self.atoms**2
+        return super().memory(topology, task) + 8 * topology.sites * at_a_site
 
     def baseline(self, name: str, task: Any) -> DictionaryLearner:
         """A batch as large as the network's, unless the site would have to wait for it."""

@@ -119,11 +119,13 @@ class Partial(OnlineLearner):
     def rounds_to_agree(self, topology: Topology, task: Any) -> tuple[str, int]:
         return "rounds", self._rounds(topology, task)
 
-    def taken(self, topology: Topology, task: Any) -> int:
+    def taken(self, topology: Topology) -> int:
         return self.iterations * self.batch // topology.sites
 
     def memory(self, topology: Topology, task: Any) -> float:
-        return super().memory(topology, task) + 64 * topology.sites * self.batch * task.dim
+        """The sites share one dictionary, but each holds nu and its like for the whole batch."""
+        at_a_site = 8 * self.batch * task.dim
+        return 8 * (topology.sites * (at_a_site + self.atoms * task.dim) + self.atoms**2)
 
     def baseline(self, name: str, task: Any) -> DictionaryLearner:
         """Centralized, one site holds every block. Local, a site has just its own."""

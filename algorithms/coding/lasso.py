@@ -51,6 +51,11 @@ def fista_flops(samples: np.ndarray, atoms: np.ndarray, steps: int) -> float:
     return 2 * len(samples) * len(atoms) * (samples.shape[1] + steps * len(atoms))
 
 
+def fista_bytes(samples: int, atoms: int) -> float:
+    """Its codes are dense, and it holds several versions of them."""
+    return 8 * 6 * samples * atoms
+
+
 def squared_norm(matrix: np.ndarray) -> float:
     """The square of the spectral norm: the curvature of a least-squares cost."""
     gram = matrix.T @ matrix if len(matrix) > matrix.shape[1] else matrix @ matrix.T

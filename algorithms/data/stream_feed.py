@@ -44,15 +44,15 @@ class Feed:
 
     async def take(self, site: Site, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Samples from number `first` on, at unit length, and their labels, once all have come."""
+        if self.rate:  # a site that gets nothing keeps time too, or deadlines would let it run on
+            await self._wait(site, (first + count) / self.rate, BEHIND * (count or 1) / self.rate)
         if not (count and len(self.rows)):
             return self.rows[:0], self.labels[:0]
         numbers = np.arange(first, first + count)
         chosen = self._rows_of(site, numbers)
         samples = unit(self.rows[chosen])
-        if self.rate:
-            arrivals = (numbers + 1) / self.rate
-            await self._wait(site, arrivals[-1], BEHIND * count / self.rate)
-            samples = turned(samples, self.drift * arrivals[:, None])
+        if self.rate and self.drift:
+            samples = turned(samples, self.drift * (numbers[:, None] + 1) / self.rate)
         return samples, self.labels[chosen]
 
     def _rows_of(self, site: Site, numbers: np.ndarray) -> np.ndarray:
