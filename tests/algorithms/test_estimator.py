@@ -111,7 +111,7 @@ def test_mistakes_and_warnings_reach_the_caller():
         learner().fit(X, sites=[0, 1])
     with pytest.raises(ValueError, match="`n_components`"):
         learner(algorithm={"kind": "ksvd", "atoms": 3}).fit(X)
-    with pytest.warns(UserWarning, match="rounds are too few"):
+    with pytest.warns(UserWarning, match="too few for this graph"):
         learner(topology="ring", n_sites=12).fit(X)
 
 
