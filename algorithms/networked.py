@@ -68,6 +68,8 @@ class NetworkedLearner(DictionaryLearner):
                 state, done = latest, done + 1
                 self._record(site, done - 1, state)
                 catch_up.offer(done, self._shared_part(state))
+                if done < self.iterations:
+                    await catch_up.keep_pace()
         return state["dictionary"]
 
     def start(self, site: Site) -> State:

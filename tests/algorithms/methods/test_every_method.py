@@ -102,6 +102,12 @@ def test_a_restarted_site_catches_up_and_ends_with_the_others(small, kind, relia
         assert result.metrics["disagreement"] < 2 * undisturbed + 0.02
 
 
+def test_a_leaf_does_not_finish_alone_while_its_only_neighbour_is_down(small):
+    crash = {"kind": "crash", "sites": [2], "at": {"iteration": 3}, "until": {"iteration": 8}}
+    result = small("diffusion", faults=[crash], **{"algorithm.iterations": 40})
+    assert result.metrics["disagreement"] < 0.05
+
+
 @every_kind
 def test_reliable_delivery_undoes_loss_at_a_counted_cost(small, kind):
     few = {"algorithm.iterations": 2}
