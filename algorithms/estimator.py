@@ -29,8 +29,8 @@ SITES = 4  # if neither `n_sites`, `sites` nor the topology says
 
 
 class DistributedDictionaryLearning(
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
+    ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    TransformerMixin,  # type: ignore[misc]
     BaseEstimator,  # type: ignore[misc]
 ):
     """Learn a dictionary on an emulated network of sites, and code samples with it by OMP.

@@ -35,7 +35,7 @@ FAMILIES: dict[type[Plugin], str] = {  # with the key that takes one
     LinkModel: "links.model",
     Fault: "faults",
 }
-BLOCKS: dict[str, type[Config]] = {  # those of a scenario that have no kinds
+BLOCKS: dict[str, Any] = {  # those of a scenario that have no kinds
     key: block
     for key, info in Scenario.model_fields.items()
     for block in (info.annotation, *get_args(info.annotation))
