@@ -131,8 +131,8 @@ class Files(SheetFormat, netsim.DataSource):
         if classes:
             labels |= {index: _numbered(sheet, classes) for index, sheet in held.items()}
         if idle := [str(setting.sites[index]) for index in setting.hosted if index not in held]:
-            some = ", ".join(idle[:6]) + ", ..." * (len(idle) > 6)
-            notes.append(f"no samples at {len(idle):,} of {len(rows):,} sites: {some}")
+            some = ", ".join(idle[:6]) + f" and {len(idle) - 6:,} more" * (len(idle) > 6)
+            notes.append(f"no samples at site{'s' * (len(idle) > 1)} {some}")
         rest: dict[str, Any] = {
             "classes": classes,
             "image_shape": next((sheet.image_shape for sheet in sheets if sheet.image_shape), None),

@@ -76,7 +76,7 @@ def test_site_and_label_columns(name):
     assert held(data) == [X[:9].tolist(), [], X[9:].tolist()]
     assert data.local[1].shape == (0, 4)
     assert [data.classes[label] for label in data.labels[0]] == KINDS[:9]
-    assert data.notes == ["no samples at 1 of 3 sites: 007"]
+    assert data.notes == ["no samples at site 007"]
 
 
 def test_labels_steer_a_split_and_sort_as_numbers():
