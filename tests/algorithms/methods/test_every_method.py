@@ -104,8 +104,10 @@ def test_a_restarted_site_catches_up_and_ends_with_the_others(small, kind, relia
 
 def test_a_leaf_does_not_finish_alone_while_its_only_neighbour_is_down(small):
     crash = {"kind": "crash", "sites": [2], "at": {"iteration": 3}, "until": {"iteration": 8}}
-    result = small("diffusion", faults=[crash], **{"algorithm.iterations": 40})
-    assert result.metrics["disagreement"] < 0.05
+    calm, hit = (
+        small("diffusion", faults=f, **{"algorithm.iterations": 40}) for f in ([], [crash])
+    )
+    assert hit.metrics["disagreement"] == pytest.approx(calm.metrics["disagreement"], rel=0.1)
 
 
 @every_kind
