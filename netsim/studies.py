@@ -95,6 +95,7 @@ class Study:
         runs, total = self.contents.runs, self.contents.total
         with contextlib.closing(self._pool):
             try:
+                self._write_table()
                 progress("runs", len(runs), total)
                 for cell, trial, run in finishing(self._plan, runs, self._pool):
                     self._check_files(run)

@@ -30,15 +30,30 @@ from netsim.report.sweep_layout import Layout, spread
 from netsim.report.text import label
 
 FONT = style.RC["font.size"]
-MOST_LINES = len(style.COLORS)  # in a panel of curves
+MOST_LINES = len(style.COLORS) - 1  # in a panel of curves; black is the baseline's
 MOST_FAMILIES = 12
 MOST_ROWS = 40
 COSTS: dict[str, tuple[str, Callable[[Axis], None]]] = {
     BYTES: ("bytes on the wire", size_axis),
     TIME: ("virtual time", time_axis),
 }
-BANDS = "Means over trials, with 95% confidence intervals."
-Legend = dict[str, Any]
+
+
+class _Legend:
+    """Cells first, then what they are set against. A user may well call a cell "local"."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        """`names` are all that will come, so that the panels can leave `room` inches for them."""
+        entry = 0.55 + inches((label(name, 48) for name in names), FONT)
+        rows = math.ceil(len(names) / max(1, int(style.WIDTH / entry)))
+        self._across = math.ceil(len(names) / rows)
+        self.room = legend_room(len(names), self._across)
+        self.cells: dict[str, Any] = {}
+        self.others: dict[str, Any] = {}
+
+    def draw(self, figure: Figure) -> None:
+        entries = [*self.cells.items(), *self.others.items()]
+        legend_above(figure, [(label(name, 48), line) for name, line in entries], self._across)
 
 
 def comparison(findings: Findings) -> Iterator[Chart]:
@@ -55,9 +70,9 @@ def comparison(findings: Findings) -> Iterator[Chart]:
         draw = partial(_draw_rows, findings, shown)
     table = _table(findings, cells, [*_scores(findings), *findings.baselines.values(), *COSTS])
     title = f"Final {findings.metric}, bytes and time"
-    caption = BANDS
+    caption = _bands(findings)
     if "centralized" in findings.baselines:
-        caption += " The gap is to the cell's own baseline in the same trial, which cancels luck."
+        caption += " The gap is to the cell's own baseline in the same trial."
     yield Chart("comparison", title, draw, table, caption + _omitted(shown, cells))
 
 
@@ -76,11 +91,10 @@ def _draw_along(findings: Findings, layout: Layout, cells: list[Cell], figure: F
         columns.setdefault(places[layout.level(cell)], []).append(cell)
     names = [name or "network" for name in families]
     entries = [_best_baseline(findings, n, list(columns.values()))[0] for n in findings.baselines]
-    across, room = _legend_shape([*names, *entries])
+    legend = _Legend([*names, *entries])
     scores = _scores(findings)
-    grid, legend = (
-        panels(figure, len(scores) + 2, across=4 - len(scores), top=room, left=0.75, gap=0.8),
-        {},
+    grid = panels(
+        figure, len(scores) + 2, across=4 - len(scores), top=legend.room, left=0.75, gap=0.8
     )
     for axes, measure in zip(grid, (*scores, *COSTS), strict=True):
         drawn = []
@@ -88,18 +102,22 @@ def _draw_along(findings: Findings, layout: Layout, cells: list[Cell], figure: F
             family.sort(key=lambda cell: places[layout.level(cell)])
             x = [places[layout.level(cell)] for cell in family]
             values = _estimates(findings, family, measure)
-            legend[name] = _band(axes, x, values, **style.series(place))
+            legend.cells[name] = _band(axes, x, values, **style.series(place))
             drawn.append(values[0])
         for name in findings.baselines if axes is grid[0] else ():
             entry, best = _best_baseline(findings, name, list(columns.values()))
-            [legend[entry]] = axes.plot(list(columns), best, **style.BASELINES[name], zorder=1)
+            [legend.others[entry]] = axes.plot(
+                list(columns), best, **style.BASELINES[name], zorder=1
+            )
             drawn.append(best)
         if measure in COSTS:
             _cost_axis(axes, "y", measure, np.concatenate(drawn))
         else:
             value_axis(axes, scores[measure], drawn)
+        if measure == GAP and axes.get_yscale() == "linear":
+            axes.axhline(0, **style.BASELINES["centralized"], zorder=1)
         _mark_levels(axes, layout, {place: column[0] for place, column in columns.items()})
-    _legend(figure, legend, across)
+    legend.draw(figure)
 
 
 def _best_baseline(
@@ -131,7 +149,7 @@ def _mark_levels(axes: Axes, layout: Layout, cells: dict[float, Cell]) -> None:
 
 def _draw_rows(findings: Findings, cells: list[Cell], figure: Figure) -> None:
     names, rows = [label(cell.label, 40) for cell in cells], np.arange(len(cells))
-    scores = _scores(findings)
+    scores, legend = _scores(findings), _Legend(["network", *findings.baselines])
     grid = panels(
         figure,
         len(scores) + 2,
@@ -139,12 +157,11 @@ def _draw_rows(findings: Findings, cells: list[Cell], figure: Figure) -> None:
         height=0.3 + 0.2 * len(cells),
         left=0.25 + inches(names, FONT),
         gap=0.35,
-        top=legend_room(1),
+        top=legend.room,
     )
-    legend: Legend = {}
     for axes, measure in zip(grid, (*scores, *COSTS), strict=True):
         mean, low, high = _estimates(findings, cells, measure)
-        legend["network"] = axes.errorbar(mean, rows, xerr=(mean - low, high - mean), fmt="o")
+        legend.cells["network"] = axes.errorbar(mean, rows, xerr=(mean - low, high - mean), fmt="o")
         leftmost = axes.get_position().x0 == grid[0].get_position().x0
         axes.set_yticks(rows, names if leftmost else [""] * len(rows))
         axes.set_ylim(len(rows) - 0.5, -0.5)
@@ -156,8 +173,8 @@ def _draw_rows(findings: Findings, cells: list[Cell], figure: Figure) -> None:
             axes.xaxis.set_major_locator(ticker.MaxNLocator(3))
     for (name, column), marker in zip(findings.baselines.items(), "|x", strict=False):
         mean, color = _estimates(findings, cells, column)[0], style.BASELINES[name]["color"]
-        [legend[name]] = grid[0].plot(mean, rows, marker, color=color, markersize=6)
-    _legend(figure, legend, 3)
+        [legend.others[name]] = grid[0].plot(mean, rows, marker, color=color, markersize=6)
+    legend.draw(figure)
 
 
 def frontier(findings: Findings) -> Iterator[Chart]:
@@ -168,7 +185,7 @@ def frontier(findings: Findings) -> Iterator[Chart]:
     for cost in COSTS:
         efficient = {cell.id for cell in findings.frontier(cost)}
         table[f"{cost}.on_frontier"] = [cell.id in efficient for cell in cells]
-    names = [cell.label for cell in findings.frontier(BYTES)]
+    names = [cell.label for cell in spread(findings.frontier(BYTES), MOST_FAMILIES)]
     sizes = ""
     if layout.axis and len(_marked_alike(layout, cells)) < len(cells):
         first, last = layout.axis.levels[0].label, layout.axis.levels[-1].label
@@ -178,8 +195,8 @@ def frontier(findings: Findings) -> Iterator[Chart]:
         f"The frontier of {findings.metric} against bytes, and against time",
         partial(_draw_frontier, findings, layout, cells),
         table,
-        f"{BANDS}{sizes} The frontier is the best that any cell reaches for at most that cost. "
-        f"For bytes, from the cheapest: {'; '.join(spread(names, MOST_FAMILIES))}.",
+        f"{_bands(findings)}{sizes} The frontier is the best that any cell reaches for at "
+        f"most that cost. For bytes, from the cheapest: {'; '.join(names)}.",
     )
 
 
@@ -193,30 +210,29 @@ def _marked_alike(layout: Layout, cells: list[Cell]) -> dict[str, list[Cell]]:
 def _draw_frontier(findings: Findings, layout: Layout, cells: list[Cell], figure: Figure) -> None:
     families = _marked_alike(layout, cells)
     baselines = {name: _best_baseline(findings, name, [cells]) for name in findings.baselines}
-    across, room = _legend_shape(
-        [*families, *(entry for entry, _ in baselines.values()), "frontier"]
-    )
-    grid = panels(figure, 2, top=room, height=2.4)
-    legend: Legend = {}
+    legend = _Legend([*families, *(entry for entry, _ in baselines.values()), "frontier"])
+    grid = panels(figure, 2, top=legend.room, height=2.4)
     for axes, cost in zip(grid, COSTS, strict=True):
         for place, (name, family) in enumerate(families.items()):
             x, (y, low, high) = _estimates(findings, family, cost)[0], _estimates(findings, family)
             look = style.series(place)
             sizes = [48 - 36 * layout.share(cell) if family[1:] else 32 for cell in family]
             axes.vlines(x, low, high, color=look["color"], linewidth=0.8, alpha=0.5)
-            legend[name or "cells"] = axes.scatter(
-                x, y, sizes, look["color"], marker=look["marker"], edgecolors="white", lw=0.3
+            legend.cells[name or "cells"] = axes.scatter(
+                x, y, sizes, look["color"], marker=look["marker"], edgecolors="white", lw=0.15
             )
         costs, drawn = _estimates(findings, cells, cost)[0], [_estimates(findings, cells)[0]]
         x, y = (_estimates(findings, findings.frontier(cost), m)[0] for m in (cost, None))
         look = {"color": style.GREY, "linewidth": 2.5, "alpha": 0.35, "zorder": 0.9}
-        [legend["frontier"]] = axes.step([*x, costs.max()], [*y, y[-1]], where="post", **look)
+        [legend.others["frontier"]] = axes.step(
+            [*x, costs.max()], [*y, y[-1]], where="post", **look
+        )
         for name, (entry, best) in baselines.items():
-            legend[entry] = axes.axhline(best[0], **style.BASELINES[name], zorder=1)
+            legend.others[entry] = axes.axhline(best[0], **style.BASELINES[name], zorder=1)
             drawn.append(best)
         value_axis(axes, findings.metric, drawn)
         _cost_axis(axes, "x", cost, costs)
-    _legend(figure, legend, across)
+    legend.draw(figure)
 
 
 def curves(findings: Findings) -> Iterator[Chart]:
@@ -230,7 +246,7 @@ def curves(findings: Findings) -> Iterator[Chart]:
     levels = set(spread(sorted({layout.level(cell) for cell in cells}), MOST_LINES))
     shown = [cell for cell in _some_families(layout, cells) if layout.level(cell) in levels]
     by_family = (layout.family, layout.level_label)
-    caption = f"{BANDS} Curves use the evaluation's subsets of samples and sites."
+    caption = f"{_bands(findings)} Curves use the evaluation's subsets of samples and sites."
     yield Chart(
         "curves",
         f"Mean {findings.metric} by iteration",
@@ -262,9 +278,8 @@ def _draw_curves(
 ) -> None:
     titles, lines = (list(dict.fromkeys(map(name, cells))) for name in (panel_of, line_of))
     baselines = [] if by_bytes else list(findings.baselines)
-    across, room = _legend_shape([*lines, *baselines])
-    grid = _titled_panels(figure, titles, room)
-    legend: Legend = {}
+    legend = _Legend([*lines, *baselines])
+    grid = _titled_panels(figure, titles, legend.room)
     drawn, spent = [], []
     for cell in cells:
         axes, name = grid[panel_of(cell)], line_of(cell)
@@ -274,7 +289,7 @@ def _draw_curves(
             sent = points[cell.label, "network", "wire_bytes"].set_index("step")["mean"]
             x = sent[own["step"]].where(lambda size: size > 0).to_numpy()
         look = style.series(lines.index(name)) | {"markevery": max(1, len(x) // 6)}
-        legend[name] = _band(axes, x, own[["mean", "low", "high"]].to_numpy().T, **look)
+        legend.cells[name] = _band(axes, x, own[["mean", "low", "high"]].to_numpy().T, **look)
         drawn.append(own["mean"].to_numpy())
         spent.append(x)
     for title, axes in grid.items():
@@ -283,7 +298,7 @@ def _draw_curves(
             found = (points.get((cell, name, findings.metric)) for cell in family)
             for own in {tuple(own["mean"]): own for own in found if own is not None}.values():
                 values = own[["mean", "low", "high"]].to_numpy().T
-                legend[name] = _band(axes, own["step"] + 1, values, **style.BASELINES[name])
+                legend.others[name] = _band(axes, own["step"] + 1, values, **style.BASELINES[name])
                 drawn.append(values[0])
     for axes in grid.values():
         value_axis(axes, findings.metric, drawn)
@@ -293,7 +308,7 @@ def _draw_curves(
             axes.set_xlabel("iterations done")
             axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     _fit_means(grid[titles[0]], np.concatenate(drawn))
-    _legend(figure, legend, across)
+    legend.draw(figure)
 
 
 def _fit_means(axes: Axes, means: np.ndarray) -> None:
@@ -340,18 +355,6 @@ def _cost_axis(axes: Axes, which: str, cost: str, values: np.ndarray) -> None:
     set_ticks(axis)
 
 
-def _legend_shape(names: Sequence[str]) -> tuple[int, float]:
-    """How many entries fit across, and the inches that the legend then needs."""
-    entry = 0.55 + inches((label(name, 48) for name in names), FONT)
-    rows = math.ceil(len(names) / max(1, int(style.WIDTH / entry)))
-    across = math.ceil(len(names) / rows)
-    return across, legend_room(len(names), across)
-
-
-def _legend(figure: Figure, legend: Legend, across: int) -> None:
-    legend_above(figure, [(label(name, 48), artist) for name, artist in legend.items()], across)
-
-
 def _scored(findings: Findings) -> list[Cell]:
     return [cell for cell in findings.manifest.cells if findings.of(cell).trials]
 
@@ -359,6 +362,12 @@ def _scored(findings: Findings) -> list[Cell]:
 def _some_families(layout: Layout, cells: list[Cell]) -> list[Cell]:
     families = spread(list(layout.families(cells).values()), MOST_FAMILIES)
     return [cell for family in families for cell in family]
+
+
+def _bands(findings: Findings) -> str:
+    if (trials := findings.manifest.trials) == 1:
+        return "One trial."
+    return f"Means over {trials:,} trials, with 95% confidence intervals."
 
 
 def _omitted(shown: list[Cell], cells: list[Cell]) -> str:

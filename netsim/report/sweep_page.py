@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from netsim.base.units import SIZE
@@ -15,7 +16,7 @@ from netsim.report.page import Block, Listing, Page, Section, remove_page, write
 from netsim.report.sweep_findings import BYTES, GAP, TIME, Findings
 from netsim.report.tables import Table
 from netsim.report.task import find_task
-from netsim.report.text import counted, duration, label
+from netsim.report.text import NOTHING, counted, duration, label
 
 MOST_ROWS = 500
 MOST_CAUSES = 20
@@ -92,7 +93,8 @@ def _metrics(findings: Findings) -> Iterator[Block]:
 
     for start in range(0, len(findings.metrics), METRICS_ACROSS):
         names = findings.metrics[start : start + METRICS_ACROSS]
-        yield summary.by_cell(findings, {name: column(name) for name in names}, MOST_ROWS)
+        table = summary.by_cell(findings, {name: column(name) for name in names}, MOST_ROWS)
+        yield replace(table, rows=[r for r in table.rows if set(r[table.names :]) != {NOTHING}])
 
 
 def _failures(findings: Findings) -> Iterator[Block]:

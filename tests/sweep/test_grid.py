@@ -92,6 +92,7 @@ def test_a_block_is_named_by_what_sets_it_apart(values, expected):
         ({"vary": {"algorithm": {"kind": "ksvd", "atoms": 3}}}, "a list of blocks"),
         ({"vary": {"seed": [1]}, "set": {"seed": 2}}, "both set and varied"),
         ({"vary": {"seed": range(101), "topology.sites": range(100)}}, "10,100 cells"),
+        ({"vary": {"seed": range(10**12)}}, "values is past the limit of 10,000"),
         ({"trials": 10**9}, "runs in a sweep is past the limit"),
         ({"trials": 0}, "trials: should be greater than or equal to 1"),
         ({"jobs": 0}, "jobs should be at least 1"),

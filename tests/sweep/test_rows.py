@@ -1,11 +1,18 @@
 """What a sweep computes, against single runs and scipy."""
 
+import shutil
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 
 import netsim
+from netsim.experiment.source import Source
+from netsim.experiment.sweep.grid import Grid
+from netsim.experiment.sweep.jobs import RunJob
+from netsim.experiment.sweep.plan import Plan
 
 GAINS = {"algorithm.gain": [0.2, 0.5, 1.0]}
 
@@ -111,3 +118,26 @@ def test_a_trial_whose_input_is_bad_is_a_row_too(probe):
     runs = netsim.sweep(probe, trials=3, jobs=1, set={"data": Picky()}).runs
     assert list(runs["status"]) == ["completed", "failed", "completed"]
     assert runs["cause"][1] == "data: not this seed"
+
+
+def test_every_kind_of_named_file_is_found_in_a_workers_mirror(probe, tmp_path):
+    cluster = pytest.importorskip("netsim.experiment.sweep.cluster")
+    folder = probe.parent
+    (folder / "edges.csv").write_text("source,target\na,b\nb,c\n")
+    (folder / "delays.csv").write_text("ms\n5\n7\n")
+    (folder / "sites").mkdir()
+    for place, site in enumerate("abc"):
+        np.save(folder / f"sites/{site}.npy", np.full((10, 2), place + 1.0))
+    blocks = {
+        "topology": {"kind": "file", "path": "edges.csv"},
+        "data": {"kind": "file", "path": "sites/*.npy"},
+        "links.latency": {"kind": "replay", "path": "delays.csv"},
+    }
+    plan = Plan.of(Grid.of(Source.of(probe).with_values(blocks)))
+    job, mirror = RunJob(*plan.scenarios.values(), seed=1), cluster.Mirror(plan.files)
+    at_home = job()
+    shutil.rmtree(folder)
+    mirror.setup(SimpleNamespace(local_directory=tmp_path))
+    away = job(mirror.root)
+    assert (away.status, away.cause) == ("completed", None)
+    assert (away.columns, away.data_hashes) == (at_home.columns, at_home.data_hashes)

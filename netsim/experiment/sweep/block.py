@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from operator import length_hint
 from typing import Any
 
 from pydantic import Field, field_validator
 
+from netsim.base import limits
 from netsim.base.config import Config
 from netsim.base.errors import InputError
 from netsim.base.units import Count
@@ -46,6 +48,7 @@ def keys_of(entry: object) -> list[str]:
 def _values(entry: str, given: Any) -> list[Any] | dict[str, Any]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         raise InputError(f"should be a list of values, such as [{given}]", entry)
+    limits.at_most(limits.SWEEP_CELLS, length_hint(given), "values", entry)
     keys, values = keys_of(entry), _plain(given)
     if not values:
         raise InputError("needs at least one value", entry)

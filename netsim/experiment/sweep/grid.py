@@ -16,7 +16,7 @@ from netsim.experiment.sweep.block import SweepBlock, keys_of
 from netsim.experiment.sweep.labels import is_block, is_quantity, labels, short_keys, shown
 from netsim.experiment.sweep.manifest import Axis, Level
 
-RUNS = 1_000_000
+RUNS = 200_000  # the client holds every run's curves, some 30 kB each
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ def is_block(value: Any) -> bool:
     return isinstance(value, dict | list | Config)
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, digits: int = 6) -> str:
     """A single value, as YAML writes it."""
     if isinstance(value, float):
-        return f"{value:.12g}"
+        return f"{value:.{digits}g}"
     return json.dumps(value) if isinstance(value, bool | None) else str(value)
 
 
@@ -57,7 +57,7 @@ def labels(values: Sequence[Any]) -> list[str]:
 
 def leaves(value: Any) -> Leaves:
     """Every single value in a block, by dotted key."""
-    return {".".join(key): shown(leaf) for key, leaf in _walk(value, ())}
+    return {".".join(key): shown(leaf, 12) for key, leaf in _walk(value, ())}
 
 
 def _walk(value: Any, key: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

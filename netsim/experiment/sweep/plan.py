@@ -46,7 +46,8 @@ class Plan:
             progress("checking cells", done, len(parsed))
             with _in_cell(label, source):
                 experiment = Experiment(scenario)
-            plan._add(experiment, label or scenario.algorithm.kind, list(levels), relative)
+            kind = scenario.algorithm.kind.rpartition(":")[2]
+            plan._add(experiment, label or kind, list(levels), relative)
         progress("checking cells", len(parsed), len(parsed))
         _check_distinct(manifest.cells)
         return plan
