@@ -78,7 +78,7 @@ def time_axis(axis: Axis, most: int = 4) -> None:
 def unit_axis(axis: Axis, name: str, dimension: Dimension, most: int = 4) -> None:
     """A linear axis with its unit in its name. Call it once the data is plotted."""
     unit = dimension.show(max(0, axis.get_data_interval()[1])).split()[1]
-    axis.set_label_text(f"{name} ({unit})")
+    axis.set_label_text(f"{name} ({unit.replace('us', 'µs')})")
     _few_ticks(axis, most)
     axis.set_major_formatter(lambda value, _: f"{value / dimension.units[unit]:,.10g}")
 

@@ -35,9 +35,10 @@ def chart(result: Result) -> Chart:
     drawing = _Drawing.of(result, ends, loads)
     directed = result.topology.directed
     both = "" if directed else ", both ways together"
-    caption = f"Darker, wider lines carried more bytes{both}."
+    low, high = SIZE.show(loads.min()), SIZE.show(loads.max())
+    caption = f"Darker, wider lines carried more: from {low} to {high}{both}."
     if drawing.even:
-        caption = f"Every line carried {SIZE.show(loads[0])}{both}."
+        caption = f"Every line carried {high}{both}."
     elif not drawing.loads.all():
         caption += " Grey lines carried nothing."
     if len(drawing.loads) < len(loads):

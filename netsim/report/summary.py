@@ -119,9 +119,9 @@ def accuracy(result: Result, *, details: bool = False) -> Table:
         for name in sorted(names, key=lambda name: name != result.headline)
         if is_detail(name) == details
     ]
-    if rows and not details:
+    if rows and not details and result.backend == "emulator":  # baselines have no real time
         times = [result.virtual_time_s, *map(result.baseline_times_s.__getitem__, result.baselines)]
-        rows.append(["time", *map(duration, times)])
+        rows.append(["virtual time", *map(duration, times)])
     return Table(["In detail" if details else "Accuracy", method(result), *result.baselines], rows)
 
 
