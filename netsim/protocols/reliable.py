@@ -103,6 +103,7 @@ class Reliable:
         for name in self._peers:
             self._start(name, ROUND, self._round)
         peers = self._peers.items()
+        await self.idle_if_alone(hops=2)
         await self.wait(lambda: [n for n, p in peers if not any(s >= now for s in p.rounds)])
         heard = {name: peer.rounds[now] for name, peer in peers if now in peer.rounds}
         for _, peer in peers:
@@ -125,6 +126,11 @@ class Reliable:
                 for peer in peers:
                     self.probe(peer)
                 patience = min(2 * patience, 1024)
+
+    async def idle_if_alone(self, hops: int) -> None:
+        """Cut off from everyone, a site would spend all its steps before word could reach it."""
+        if self._peers and len(self.suspected) == len(self._peers):
+            await self._listen(hops * self.site.prior.longest_delay(self._largest))
 
     def probe(self, peer: Hashable) -> None:
         """Ask for an ack, to learn whether the neighbour is there."""

@@ -81,6 +81,8 @@ class Tree:
         for peer in self._site.neighbors:
             if peer in link.suspected:
                 link.probe(peer)
+        if link.suspected:
+            await link.idle_if_alone(hops=3 * self._site.prior.diameter)
         await link.wait(lambda: () if self.is_new else self._awaited())
         if self.is_new:
             return None

@@ -11,7 +11,7 @@ from netsim.report.text import printable
 
 def describe(experiment: Experiment) -> str:
     traffic, header = experiment.predict(), experiment.link_table.header
-    lines = [f"The scenario is valid: {experiment.scenario.algorithm.kind} on"]
+    lines = [f"The scenario is valid: {experiment.scenario.algorithm.kind.rpartition(':')[2]} on"]
     lines[0] += f" {describe_topology(summarize(experiment.topology))}."
     if traffic is None:
         lines.append("The algorithm has no formula for its traffic.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, SerializeAsAny
 
@@ -30,7 +30,9 @@ class Stop(Config):
 class ClusterSettings(Config):
     """For `--backend dask`."""
 
-    timeout: Duration = Field(10.0, ge=1, description="A worker silent for so long is lost.")
+    timeout: Annotated[Duration, Field(ge=1)] = Field(
+        10.0, description="Until a silent worker is lost."
+    )
     placement: dict[SiteName, tuple[SiteName, ...]] = Field(
         {}, description="Sites, by the name of the worker that must host them."
     )

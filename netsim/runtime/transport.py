@@ -91,6 +91,7 @@ class Transport:
                 cause = cause or ledger.RULE
             else:
                 arrival += nanoseconds(delay)
+                echo = None if echo is None else echo + nanoseconds(delay)
         if self.trace:
             self.trace.message(link, envelope, arrival, cause)
         if cause:
