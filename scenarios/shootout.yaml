@@ -10,4 +10,4 @@ sweep:
   trials: 5
   vary:
     algorithm.kind: [cloud_ksvd, admm_ksvd, diffusion, extra_ao, async_ksvd, lean_ksvd]
-    links.loss: [0, 0.1, 0.4, 0.7]
+    links.loss: [0, 0.1, 0.3, 0.5]
