@@ -2,9 +2,13 @@
 
 import json
 import shutil
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 
 import numpy as np
 import pytest
+from pydantic import create_model
 
 import netsim
 
@@ -60,6 +64,26 @@ def test_a_changed_scenario_is_noticed(sweep):
         sweep(set={"links.latency": "20ms"})
     with pytest.raises(netsim.InputError, match=r"has the cell 'gain=0.2', and this one does not"):
         sweep([0.5])
+
+
+def test_an_upgrade_may_add_a_key_but_not_change_a_default(sweep, diary, monkeypatch):
+    def install(**defaults):
+        fields = {name: (int, default) for name, default in defaults.items()}
+        source = create_model("Source", __base__=Ones, __module__="package", **fields)
+        package = ModuleType("package")
+        package.Source, package.__spec__ = source, ModuleSpec("package", None)
+        monkeypatch.setitem(sys.modules, "package", package)
+        return {"data": source()}
+
+    class Ones(netsim.DataSource):
+        def load(self, setting):
+            return netsim.Data(local=dict.fromkeys(setting.hosted, np.ones(3)))
+
+    sweep(set=install(old=1))
+    assert set(sweep(set=install(old=1, new=2), trials=1).runs["status"]) == {"completed"}
+    assert len(diary.runs()) == 4
+    with pytest.raises(netsim.InputError, match=r"data.old was 1 and is now 3"):
+        sweep(set=install(old=3, new=2))
 
 
 def test_a_changed_class_in_a_notebook_is_noticed(sweep):

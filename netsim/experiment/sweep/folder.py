@@ -95,20 +95,26 @@ def _clear(folder: Path) -> None:
 
 def _check_unchanged(folder: Path, manifest: Manifest) -> None:
     """A sweep may gain values and trials. Runs that it would leave out mean that it is another."""
-    wanted = {cell.id for cell in manifest.cells}
+    wanted = {cell.id: cell for cell in manifest.cells}
     for old in _read_manifest(folder).cells:
-        if old.id not in wanted and any((folder / "runs" / old.id).glob("*.json")):
-            changes = min((_changes(old, new) for new in manifest.cells), key=len)
-            if old.label not in {cell.label for cell in manifest.cells}:
-                changes = [f"it has the cell {old.label!r}, and this one does not"]
-            raise InputError(f"{folder} holds another sweep: {'; '.join(changes[:3])}; {WAY_OUT}")
+        if not any((folder / "runs" / old.id).glob("*.json")):
+            continue
+        if old.id in wanted:
+            changes = _changes(old, wanted[old.id])  # defaults, if any
+        elif namesake := next((cell for cell in manifest.cells if cell.label == old.label), None):
+            changes = _changes(old, namesake) or _changes(old, namesake, new_keys=True)
+        else:
+            changes = [f"it has the cell {old.label!r}, and this one does not"]
+        if changes or old.id not in wanted:
+            what = "; ".join(changes[:3]) or "a setting has changed"
+            raise InputError(f"{folder} holds another sweep: {what}; {WAY_OUT}")
 
 
-def _changes(old: Cell, new: Cell) -> list[str]:
+def _changes(old: Cell, new: Cell, new_keys: bool = False) -> list[str]:
     before, after = leaves(old.settings), leaves(new.settings)
     return [
         f"{key} was {before.get(key, 'not set')} and is now {after.get(key, 'not set')}"
-        for key in before | after
+        for key in (before | after if new_keys else before)
         if before.get(key) != after.get(key)
     ] + [
         f"{path} has changed"

@@ -34,7 +34,7 @@ class Axis(_Stored):
 
 
 class Cell(_Stored):
-    id: str  # a hash of `settings` and `files`; it names the cell's folder in runs/
+    id: str  # its folder in runs/: a hash of `files` and of the `settings` that are not defaults
     label: str
     levels: list[int]  # its place on each axis
     seed: int  # of trial 0

@@ -18,7 +18,7 @@ from netsim.experiment.experiment import Experiment, Progress
 from netsim.experiment.source import Source
 from netsim.experiment.sweep.grid import Grid
 from netsim.experiment.sweep.manifest import Cell, Manifest, label_of
-from netsim.experiment.sweep.portable import Portable
+from netsim.experiment.sweep.portable import Portable, without_defaults
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Plan:
         files = {relative(path): digest for path, digest in sorted(hashes.items())}
         files |= {kind: _digest(code) for kind, code in portable.code().items()}
         settings, seed = portable.moved(relative), experiment.scenario.seed
-        name = _digest([settings, files])[:16]
+        name = _digest([without_defaults(experiment.scenario, settings), files])[:16]
         self.manifest.cells.append(
             Cell(id=name, label=label, levels=levels, seed=seed, settings=settings, files=files)
         )

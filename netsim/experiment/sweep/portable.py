@@ -62,6 +62,24 @@ class Portable:
         return {kind: repr(list(_methods(member))) for kind, member in self.classes.items()}
 
 
+def without_defaults(model: Any, plain: Any) -> Any:
+    """`plain`, the dump of `model`, less its defaults: a later netsim may have more of those."""
+    if isinstance(model, tuple) and isinstance(plain, list):
+        return [without_defaults(*pair) for pair in zip(model, plain, strict=True)]
+    if not (isinstance(model, Config) and isinstance(plain, dict)):
+        return plain
+    defaults = {
+        name: field.get_default(call_default_factory=True, validated_data=vars(model))
+        for name, field in type(model).model_fields.items()
+        if name != "kind"
+    }
+    return {
+        name: without_defaults(getattr(model, name, None), value)
+        for name, value in plain.items()
+        if name not in defaults or getattr(model, name) != defaults[name]
+    }
+
+
 def _among(value: Any, texts: Any) -> bool:
     return isinstance(value, str) and value in texts
 
