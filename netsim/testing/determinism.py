@@ -50,7 +50,11 @@ def _differences(a: Any, b: Any, path: str) -> Iterator[tuple[str, Any, Any]]:
     if type(a) is not type(b) or getattr(a, "shape", ()) != getattr(b, "shape", ()):
         yield path, a, b
     elif (parts := _parts(a)) is None:
-        if not np.all((a == b) | ((a != a) & (b != b))):
+        same = (a == b) | ((a != a) & (b != b))
+        if isinstance(a, np.ndarray) and a.ndim:
+            for place in np.argwhere(~same)[:1].tolist():
+                yield f"{path}{place}", a.item(*place), b.item(*place)
+        elif not np.all(same):
             yield path, a, b
     else:
         others = _parts(b) or {}

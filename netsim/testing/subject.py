@@ -26,6 +26,8 @@ class Subject:
     def __init__(
         self, runnable: Runnable, graph: nx.Graph | Topology | None, arguments: dict[str, Any]
     ) -> None:
+        if "faults" in arguments:  # any iterable will do for one run, but not for two
+            arguments = arguments | {"faults": list(arguments["faults"])}
         self._runnable, self._arguments = runnable, arguments
         if callable(runnable):
             if graph is None:

@@ -37,9 +37,9 @@ def test_a_seeded_program_passes_whatever_it_returns():
 def test_an_unseeded_generator_is_caught_at_the_first_step_that_uses_it():
     async def careless(site):
         for step in range(4):
-            site.record(step, x=np.array([random.random() if step >= 2 else 0]))
+            site.record(step, x=np.array([1, random.random() if step >= 2 else 0]))
 
-    with pytest.raises(AssertionError, match=r"differ in records\[0\]\[2\].values\['x'\]"):
+    with pytest.raises(AssertionError, match=r"differ in records\[0\]\[2\].values\['x'\]\[1\]"):
         assert_deterministic(careless, RING)
 
 

@@ -100,7 +100,7 @@ def test_a_check_may_raise_or_return_false(check, message):
 def test_given_faults_are_kept_and_a_failure_without_any_search_says_so():
     given = [{"kind": "drop", "sender": 0}]
     with pytest.raises(Counterexample, match="before the search adds any fault") as caught:
-        search_faults(trusting, PAIR, faults=given)
+        search_faults(trusting, PAIR, faults=iter(given))
     assert caught.value.faults == given
 
 
