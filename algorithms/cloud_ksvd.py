@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field, SerializeAsAny
 
+from algorithms.coding import compiled
 from algorithms.evaluation.metrics import turn, unit
 from algorithms.evaluation.representation import Representation
 from algorithms.ksvd import KSVD
@@ -47,8 +48,7 @@ class CloudKSVD(KSVD):
         self, site: Site, average: Average, iteration: int, atoms: np.ndarray
     ) -> None:
         """Steps 3 to 20. Step 15 is left out: step 16 normalises it away."""
-        from algorithms.coding.kernels import power_step
-
+        power_step, product = compiled().power_step, np.empty(atoms.shape[1])
         codes = self.code(site.data, atoms)
         await site.compute(codes.flops)
         starts, tolerance = self.random_starts(site, iteration, atoms), self.power_tolerance
@@ -59,7 +59,8 @@ class CloudKSVD(KSVD):
             await site.compute(4 * evidence.size * (self.power_iterations + 1))
             z = atoms[k] if self.warm_start else starts[k]
             for power in range(self.power_iterations):
-                q, z = z, await average(power_step(evidence, z), (iteration, k, power, 0))
+                power_step(evidence, z, product)
+                q, z = z, await average(product, (iteration, k, power, 0))
                 if tolerance and await _all_within(site, tolerance, q, z, (iteration, k, power, 1)):
                     break
             # A warm z keeps its own sign, so that atoms left opposed by a partition agree again.

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from algorithms import coding
 from algorithms.coding.codes import Codes
 from algorithms.coding.lasso import fista, fista_flops
 from algorithms.coding.omp import omp
@@ -76,10 +77,8 @@ class KSVD(DictionaryLearner):
         self, z: np.ndarray, old: np.ndarray, start: np.ndarray, reference: np.ndarray | None
     ) -> np.ndarray:
         """z at unit length, on the side of `reference`. If z is zero, nobody used the atom."""
-        from algorithms.coding.kernels import oriented
-
         unused = start if self.replace_atoms else old
-        return oriented(z, unused, old if reference is None else reference)
+        return coding.compiled().oriented(z, unused, old if reference is None else reference)
 
     def traffic(self, topology: Topology, task: Representation) -> Traffic | None:
         return Traffic(0, 0)
@@ -91,12 +90,10 @@ class KSVD(DictionaryLearner):
 
 def top_direction(error: np.ndarray, guess: np.ndarray) -> np.ndarray:
     """The first right singular vector of `error`, or zero if it has none."""
-    from algorithms.coding.kernels import converged_direction
-
-    if error.size < 4000:  # small enough that a few products beat a call to LAPACK
-        direction, settled = converged_direction(error, guess)
-        if settled and direction.any():
-            return direction
+    direction = guess.copy()
+    # On a small matrix, a few products beat a call to LAPACK.
+    if error.size < 4000 and coding.compiled().converge(error, direction):
+        return direction
     if not error.any():
         return np.zeros_like(guess)
     error = error / np.abs(error).max()

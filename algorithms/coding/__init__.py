@@ -1,1 +1,11 @@
 """Sparse coding."""
+
+import functools
+import importlib
+from typing import Any
+
+
+@functools.cache
+def compiled() -> Any:
+    """The kernels, on first use: numba is slow to load."""
+    return importlib.import_module("algorithms.coding.kernels")

@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from algorithms.coding import compiled
+
 
 def as_rows(array: np.ndarray) -> np.ndarray:
     """The one memory layout that kernels are compiled for."""
@@ -23,9 +25,7 @@ class Codes:
         coefficients: np.ndarray,
         flops: float,
     ) -> None:
-        from algorithms.coding import kernels
-
-        self._kernels = kernels
+        self._kernels = compiled()
         self._samples, self._atoms = samples, atoms.copy()
         self._chosen, self._coefficients = chosen, coefficients
         self.flops = flops  # that finding them took

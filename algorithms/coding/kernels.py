@@ -1,4 +1,4 @@
-"""Compiled inner loops. Import this where it is used: numba is slow to load."""
+"""Compiled inner loops. Reach them through `coding.compiled`."""
 
 from __future__ import annotations
 
@@ -143,47 +143,64 @@ def pull(
 
 
 @njit(cache=True, fastmath=FAST)
-def direction(z: np.ndarray) -> np.ndarray:
-    """z at unit length, or zero. Dividing by its peak first keeps the squares in range."""
+def normalise(z: np.ndarray, unit: np.ndarray) -> None:
+    """Set `unit` to z at unit length, or to zero. Dividing by its peak keeps squares in range."""
     peak = squares = 0.0
     for value in z:
         peak = max(peak, abs(value))
-    if peak == 0:
-        return np.zeros_like(z)
-    unit = z / peak
-    for value in unit:
-        squares += value * value
-    unit *= 1 / np.sqrt(squares)
-    return unit
+    for n in range(len(z)):
+        unit[n] = z[n] / (peak or 1)
+        squares += unit[n] ** 2
+    scale = 1 / np.sqrt(squares or 1)
+    for n in range(len(z)):
+        unit[n] *= scale
 
 
 @njit(cache=True, fastmath=FAST)
-def power_step(error: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """M q, for M = error.T @ error and q = direction(z)."""
-    q = direction(z)
-    product = np.zeros_like(q)
-    for row in range(len(error)):
-        weight = 0.0
+def power_step(error: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
+    """Set `product` to M q, for M = error.T @ error and q the direction of z."""
+    q = np.empty_like(z)
+    normalise(z, q)
+    product[:] = 0
+    # Four samples at a time: rows are short, so the cost of a loop is mostly in starting it.
+    last = len(error) - len(error) % 4
+    for row in range(0, last, 4):
+        a = b = c = d = 0.0
         for n in range(len(q)):
-            weight += error[row, n] * q[n]
+            a += error[row, n] * q[n]
+            b += error[row + 1, n] * q[n]
+            c += error[row + 2, n] * q[n]
+            d += error[row + 3, n] * q[n]
         for n in range(len(q)):
-            product[n] += weight * error[row, n]
-    return product
+            pair = a * error[row, n] + b * error[row + 1, n]
+            product[n] += pair + c * error[row + 2, n] + d * error[row + 3, n]
+    for row in range(last, len(error)):
+        a = 0.0
+        for n in range(len(q)):
+            a += error[row, n] * q[n]
+        for n in range(len(q)):
+            product[n] += a * error[row, n]
 
 
 @njit(cache=True, fastmath=FAST)
-def converged_direction(error: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, bool]:
-    """Power iterations from `start`, and whether they settled to rounding in good time."""
-    q = start
+def converge(error: np.ndarray, q: np.ndarray) -> bool:
+    """Power iterations on q, in place; whether it settled, to rounding, on a direction."""
+    z = np.empty_like(q)
     for _ in range(60):
-        before, q = q, direction(power_step(error, q))
-        if ((q - before) ** 2).sum() < 1e-24:
-            return q, True
-    return q, False
+        power_step(error, q, z)
+        normalise(z, z)
+        moved = 0.0
+        for n in range(len(q)):
+            moved += (z[n] - q[n]) ** 2
+            q[n] = z[n]
+        if moved < 1e-24:
+            return q.any()
+    return False
 
 
 @njit(cache=True, fastmath=FAST)
 def oriented(z: np.ndarray, otherwise: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The direction of z, or of `otherwise` if z is zero, signed to agree with `reference`."""
-    q = direction(z if z.any() else otherwise)
+    q = np.empty_like(z)
+    normalise(z if z.any() else otherwise, q)
     return q if (q * reference).sum() >= 0 else -q

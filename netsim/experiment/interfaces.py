@@ -14,6 +14,7 @@ from pydantic import Field, SerializeAsAny
 
 from netsim.base import seeds
 from netsim.base.config import Config
+from netsim.base.errors import InputError
 from netsim.base.plugins import Plugin
 from netsim.base.units import Count
 from netsim.network.topology import Topology
@@ -116,6 +117,11 @@ class Task:
 
     def pooled_data(self) -> Any:
         """`site.data` for the centralized baseline."""
+        if len(self.setting.hosted) < len(self.setting.sites):
+            raise InputError(
+                "the task asks for pooled data, but a worker has only that of its own sites; "
+                "on a cluster, give each metric as a `netsim.Mean` over `setting.hosted`"
+            )
         return np.concatenate([self.site_data(index) for index in self.setting.hosted])
 
     def raw_bytes(self, index: int) -> int:

@@ -16,24 +16,42 @@ from netsim.network.link_table import BAD_LOSS, GOOD_LOSS, LAW, LAW_A, LAW_B, TO
 # Independent draws for one message.
 BASIC, SHAPE, STATE, EXTRAS = range(4)
 LONGEST = 1e15  # nanoseconds, 11 days: heavy tails are cut here
+HALF, LOW_HALF = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 
 @njit(cache=True)
-def uniforms(key: int, number: int, draw: int) -> tuple[float, float]:
-    """Two numbers in (0, 1): the halves of one output of SplitMix64."""
+def _bits(key: int, number: int, draw: int) -> tuple[np.uint64, np.uint64]:
+    """The halves of one output of SplitMix64."""
     z = np.uint64(key) + np.uint64(4 * number + draw) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     z ^= z >> np.uint64(31)
-    high, low = np.int64(z >> np.uint64(32)), np.int64(z & np.uint64(0xFFFFFFFF))
-    return (high + 0.5) / 2.0**32, (low + 0.5) / 2.0**32
+    return z >> HALF, z & LOW_HALF
 
 
 @njit(cache=True)
-def basic_fate(key: int, number: int, low: int, span: float, loss: float) -> int:
-    """Twice the delay, plus one if lost, on a link with uniform jitter and independent loss."""
-    u, v = uniforms(key, number, BASIC)
-    return 2 * max(0, low + int(u * span)) + (v < loss)
+def uniforms(key: int, number: int, draw: int) -> tuple[float, float]:
+    """Two numbers in (0, 1)."""
+    high, low = _bits(key, number, draw)
+    return (np.int64(high) + 0.5) / 2.0**32, (np.int64(low) + 0.5) / 2.0**32
+
+
+@njit(cache=True)
+def loss_threshold(loss: float | np.ndarray) -> float | np.ndarray:
+    """How many of the 2^32 draws lose a message."""
+    return np.ceil(loss * 2.0**32 - 0.5)
+
+
+@njit(cache=True)
+def basic_fate(key: int, number: int, low: int, span: int, threshold: int) -> int:
+    """Twice the delay, plus one if lost, on a link with uniform jitter and independent loss.
+
+    It is all in integers, since converting them to floats does not vectorize.
+    """
+    u, v = _bits(key, number, BASIC)
+    width = np.uint64(span)
+    jitter = u * (width >> HALF) + (u * (width & LOW_HALF) >> HALF)
+    return 2 * max(0, low + np.int64(jitter)) + (np.int64(v) < threshold)
 
 
 @njit(cache=True)
@@ -46,7 +64,7 @@ def fate(
         loss = law[BAD_LOSS] if bad else law[GOOD_LOSS]
     if law[LAW]:
         low += int(np.rint(min(_extra_delay(key, number, law, samples), LONGEST)))
-    return basic_fate(key, number, low, span, loss)
+    return basic_fate(key, number, low, int(span), int(loss_threshold(loss)))
 
 
 @njit(cache=True)

@@ -183,7 +183,7 @@ class OverTree(Consensus):
                         furthest = await tree.agree(step, key=lambda step: step)
                     elif (mean := await tree.reduce((x, 1), _add, _divide)) is not None:
                         return mean
-                return x  # the others are past this step
+                return x.copy()  # the others are past this step
 
             yield average
 

@@ -53,4 +53,5 @@ class Detector:
         )
 
     def excused(self, key: Key) -> set[int]:
-        return {peer for peer in (*self.down, *self._lost, *self.misses) if self.excuses(peer, key)}
+        doubtful = (*self.down, *self._lost, *self.misses)
+        return {peer for peer in doubtful if self.excuses(peer, key)}

@@ -37,6 +37,7 @@ class Envelope:
     key: Key | None = None  # None outside rounds
     previous: Key = NEVER  # the sender's round before this; it skipped any between the two
     incarnation: int = 0
+    private: bool = False  # only one reader will see the payload, so it needs no second copy
 
 
 class Message(NamedTuple):

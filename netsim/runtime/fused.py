@@ -28,6 +28,7 @@ class Engines:
         self.fallbacks: Counter[str] = Counter()  # calls that went by messages, by reason
         self.fused_messages = 0
         self.wire_bytes = 0  # sent, or reserved by a session; kept only under a budget
+        self.newest: Session | None = None
         self._budget = byte_budget
         self._transport = transport
         self._loop = transport.loop
@@ -39,8 +40,6 @@ class Engines:
     def mix(
         self, host: Host, x: np.ndarray, account: Account, step: Step, rounds: range, total: int
     ) -> asyncio.Future:
-        loop = self._loop
-        future = asyncio.Future[np.ndarray](loop=loop)
         session = self._sessions.get((step, rounds.start))
         if not (
             session
@@ -50,15 +49,19 @@ class Engines:
             and session.account is account
             and x.dtype == np.float64
         ):
+            future = self._loop.create_future()
             call = Call(future, account, step, x.copy(), rounds.start, rounds.stop, total, True)
             session = self._open(host, call)
             if session is None:
                 self.by_messages(host, call)
                 return future
-        site = host.index
+        return self.join(session, host, x)
+
+    def join(self, session: Session, host: Host, x: np.ndarray) -> asyncio.Future:
+        loop, site = self._loop, host.index
         host.session, host.rounds.last = session, session.last
         session.inputs[site] = x
-        session.futures[site] = future
+        future = session.futures[site] = asyncio.Future(loop=loop)
         session.entrants.append((site, loop.now, loop.epoch))
         session.unentered -= 1
         if len(session.entrants) == 1 or not session.unentered:
@@ -103,7 +106,7 @@ class Engines:
                 self._reason = "the byte budget is near"
                 return None
             self.wire_bytes += session.wire_bytes
-        self._sessions[call.step, call.round] = session
+        self._sessions[call.step, call.round] = self.newest = session
         self._frontier = session.last
         return session
 
@@ -154,6 +157,7 @@ class Engines:
             return
         loop, hosts = self._loop, self._transport.hosts
         sessions, self._sessions, self._reason = self._sessions, {}, reason
+        self.newest = None
         unfinished: list[tuple[Host, Call]] = []
         unstarted: list[tuple[Host, Call]] = []
         for session in sessions.values():

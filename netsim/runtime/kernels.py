@@ -25,11 +25,13 @@ class Net(NamedTuple):
     in_link: np.ndarray
     in_sender: np.ndarray
     in_weight: np.ndarray
+    in_key: np.ndarray
     own_weight: np.ndarray
     key: np.ndarray
     low: np.ndarray
     span: np.ndarray
     loss: np.ndarray
+    threshold: np.ndarray
     profile: np.ndarray
     laws: np.ndarray
     samples: np.ndarray
@@ -73,13 +75,60 @@ def all_rounds(net: Net, t: Tables, dense: np.ndarray) -> None:
                 latest = max(latest, fates[link])
             following[i] = max(times[i], latest >> 1)
         if not use_dense:
-            _average(net, t, r, 0, sites)
+            _average(net, t.values[r], t.values[r + 1], fates, t.absent, 0, sites)
             continue
         if lossy:
             _weigh(net, fates, weights)
         np.dot(weights, t.values[r], t.values[r + 1])
     net.number[:] += rounds
     t.closed[:] = rounds
+
+
+@njit(cache=True)
+def alike_rounds(net: Net, t: Tables, dense: np.ndarray) -> bool:
+    """As `all_rounds`, where links are alike and lose nothing, without writing `t.fates`.
+
+    A site's links then queue as one. If they are not level at its entry, this returns False.
+    """
+    starts, in_sender, rounds, sites = net.starts, net.in_sender, len(t.fates), len(t.closed)
+    low, span, serial = net.low[0], net.span[0], t.serial[0]
+    departures = t.times[0].copy()
+    for i in range(sites):
+        soonest, latest = 2**62, 0
+        for link in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            soonest, latest = min(soonest, net.free_at[link]), max(latest, net.free_at[link])
+        if latest > max(soonest, departures[i]):
+            return False
+        departures[i] = max(latest, departures[i])
+    if not (len(dense) and np.isfinite(t.values[0]).all()):
+        dense = dense[:0]
+    keys, numbers, delays = net.in_key, np.empty_like(net.key), np.full(len(net.key), 2 * low)
+    for place in range(len(numbers) if span else 0):
+        numbers[place] = net.number[net.in_link[place]]
+    for r in range(rounds):
+        times, following = t.times[r], t.times[r + 1]
+        for i in range(sites):
+            departures[i] = max(times[i], departures[i]) + serial
+        for place in range(len(delays) if span else 0):
+            delays[place] = basic_fate(keys[place], numbers[place] + r, low, span, 0)
+        doubled, in_step = 2 * departures, not span and departures.min() == departures.max()
+        for i in range(sites):
+            latest, end = 0, starts[i] + 1 if in_step else starts[i + 1]
+            for place in range(np.uint64(starts[i]), np.uint64(end)):
+                latest = max(latest, doubled[in_sender[place]] + delays[place])
+            following[i] = max(times[i], latest >> 1)
+        if len(dense):
+            np.dot(dense, t.values[r], t.values[r + 1])
+        else:
+            _average(net, t.values[r], t.values[r + 1], delays[:0], t.absent, 0, sites)
+    for i in range(sites):
+        for link in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            t.first_free_at[link], net.free_at[link] = net.free_at[link], departures[i]
+    for link in range(len(keys)):
+        t.first_number[link] = net.number[link]
+        net.number[link] += rounds
+    t.closed[:] = rounds
+    return True
 
 
 @njit(cache=True)
@@ -116,7 +165,7 @@ def determined_rounds(net: Net, t: Tables, due: np.ndarray, entrants: np.ndarray
                 if not t.absent[net.in_sender[place]]:
                     time = max(time, t.fates[r, net.in_link[place]] >> 1)
             t.times[r + 1, j] = time
-            _average(net, t, r, j, j + 1)
+            _average(net, t.values[r], t.values[r + 1], t.fates[r], t.absent, j, j + 1)
             t.closed[j] = r + 1
             (senders if r + 1 < rounds else leaving).append(j)
     return np.array(leaving)
@@ -127,13 +176,14 @@ def _draw(net: Net, t: Tables, r: int, first: int, end: int) -> None:
     """Delay and loss of round r on links `first:end`."""
     out, key, number = t.fates[r, first:end], net.key[first:end], t.first_number[first:end]
     low, span, loss = net.low[first:end], net.span[first:end], net.loss[first:end]
+    threshold = net.threshold[first:end]
     if net.has_laws:
         for n in range(len(out)):
             law = net.laws[net.profile[first + n]]
             out[n] = fate(key[n], number[n] + r, low[n], span[n], loss[n], law, net.samples)
     else:
         for n in range(len(out)):
-            out[n] = basic_fate(key[n], number[n] + r, low[n], span[n], loss[n])
+            out[n] = basic_fate(key[n], number[n] + r, low[n], span[n], threshold[n])
     cut = t.cut[first:end]
     for n in range(len(out)):
         out[n] |= cut[n] != 0
@@ -159,15 +209,23 @@ def _depart(
 
 
 @njit(cache=True, fastmath={"contract"})
-def _average(net: Net, t: Tables, r: int, first: int, end: int) -> None:
-    before, after, fates = t.values[r], t.values[r + 1], t.fates[r]
+def _average(
+    net: Net,
+    before: np.ndarray,
+    after: np.ndarray,
+    fates: np.ndarray,
+    absent: np.ndarray,
+    first: int,
+    end: int,
+) -> None:
+    """One round's values, for sites `first:end`. Without `fates`, nothing is lost."""
     floats = before.shape[1]
     for i in range(first, end):
         own = net.own_weight[i]
         after[i] = 0
         for place in range(net.starts[i], net.starts[i + 1]):
             j, weight = net.in_sender[place], net.in_weight[place]
-            if t.absent[j] or fates[net.in_link[place]] & 1:
+            if len(fates) and (absent[j] or fates[net.in_link[place]] & 1):
                 own += weight
             else:
                 for n in range(floats):
@@ -211,3 +269,14 @@ def tally(
     for i in range(len(sent)):
         if net.starts[i] < net.starts[i + 1]:
             account[TRANSMISSIONS, net.starts[i]] += sent[i]
+
+
+@njit(cache=True)
+def tally_delivered(starts: np.ndarray, rounds: int, size: int, account: np.ndarray) -> None:
+    """Count a whole `mix` of `alike_rounds`."""
+    for row, count in ((SENT, rounds), (DELIVERED, rounds), (PAYLOAD, rounds * size)):
+        counters = account[row]
+        for link in range(len(counters)):
+            counters[link] += count
+    for link in starts[:-1]:
+        account[TRANSMISSIONS, link] += rounds

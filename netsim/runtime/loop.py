@@ -262,8 +262,7 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         if process and "exception" in context:
             self._on_error(process, context["exception"])
 
-    def get_debug(self) -> bool:
-        return False
+    get_debug = bool  # every future asks, and this says False without running any Python
 
     def is_running(self) -> bool:
         return asyncio._get_running_loop() is self

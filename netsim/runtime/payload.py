@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+FLOAT = np.dtype(float)
 _IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None)})
 
 

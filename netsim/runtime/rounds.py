@@ -16,7 +16,7 @@ from netsim.runtime.detector import Detector
 from netsim.runtime.envelope import GONE, LOST, NEVER, Envelope, Key, Step
 from netsim.runtime.host import Host
 from netsim.runtime.loop import EXIT, Timer
-from netsim.runtime.payload import copied, size_of
+from netsim.runtime.payload import FLOAT, copied, size_of
 from netsim.runtime.transport import Transport
 
 
@@ -53,6 +53,7 @@ class Rounds:
         self.waiting: set[int] = set()
         self.detector = Detector()
         self.arrived: dict[Key, dict[int, Envelope]] = {}
+        self._heard: dict[int, Envelope] = {}  # the entry of `arrived` for its open round
         self._host = host
         self._transport = transport
         self._loop = transport.loop
@@ -96,8 +97,21 @@ class Rounds:
             transport.notify(host.links, notice)
 
     def arrive(self, link: int, envelope: Envelope) -> None:
-        peer, key, last, detector = envelope.sender, envelope.key, self.last, self.detector
+        peer, key, last, waiting = envelope.sender, envelope.key, self.last, self.waiting
+        if (
+            key == last
+            and peer in waiting
+            and self._transport.detector
+            and not envelope.incarnation
+        ):
+            # Nearly every message: the first from a neighbour that this round awaits.
+            self._heard[peer] = envelope
+            waiting.remove(peer)
+            if not waiting:
+                self.advance()
+            return
         assert key
+        detector = self.detector
         if envelope.incarnation or envelope.payload is GONE or detector.misses:
             detector.learn(envelope, last[0])
             if detector.excuses(peer, last):
@@ -160,7 +174,7 @@ class Rounds:
 
     def _open(self, call: Call) -> None:
         key = self.last
-        heard = self.arrived.get(key, {})
+        heard = self._heard = self.arrived.setdefault(key, {})
         peers = self._plan(call).weights.keys()
         waiting = peers - heard.keys()
         waiting -= self.detector.excused(key)
@@ -196,15 +210,16 @@ class Rounds:
             self._deadline = None
         plan, heard = self._plan(call), self.arrived.pop(self.last, {})
         payloads = {
-            peer: envelope.payload
-            for peer in plan.weights
-            if (envelope := heard.get(peer)) and envelope.payload is not LOST
+            p: x for p in plan.weights if p in heard and (x := heard[p].payload) is not LOST
         }
         if call.mixing:
             call.value = self._average(call, plan, payloads)
         else:
-            ids = self._transport.topology.ids
-            call.value = {ids[peer]: copied(x, True) for peer, x in payloads.items()}
+            ids, array = self._transport.topology.ids, np.ndarray
+            call.value = {
+                ids[peer]: x.copy() if type(x) is array and x.dtype is FLOAT else copied(x, True)
+                for peer, x in payloads.items()
+            }
         call.round += 1
 
     def _average(self, call: Call, plan: Plan, payloads: dict[int, Any]) -> np.ndarray:

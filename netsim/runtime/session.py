@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from netsim.network.fate import loss_threshold
 from netsim.network.ledger import Account
 from netsim.runtime import kernels
 from netsim.runtime.envelope import LOST, Envelope, Key
@@ -31,14 +32,23 @@ class Arrays:
             incoming.astype(np.uint32),
             topology.sender[incoming].astype(np.uint32),
             topology.weight[incoming],
+            table.key[incoming],
             topology.own_weight,
-            *(table.key, table.low, table.span, table.loss, table.profile, table.laws),
+            *(table.key, table.low, table.span.astype(np.int64), table.loss),
+            *(loss_threshold(table.loss).astype(np.int64), table.profile, table.laws),
             *(table.samples, table.has_laws, wires.number, wires.free_at),
         )
         self.dense = np.zeros((0, 0))
         if topology.sites <= DENSE_UP_TO and 8 * topology.links >= topology.sites**2:
             self.dense = np.diag(topology.own_weight)
             self.dense[topology.receiver, topology.sender] = topology.weight
+        columns = table.low, table.span, table.header, table.per_byte
+        self.alike = (
+            topology.degree.all()
+            and not (table.has_laws or table.loss.any())
+            and not any(np.ptp(column) for column in columns)
+            and table.low[0] >= 0
+        )
         self.everyone = list(range(topology.sites))
         self._serial: dict[int, np.ndarray] = {}
         self.take_attendance()
@@ -96,6 +106,17 @@ class Session:
         self.values = self._tables.values.reshape(rounds + 1, sites, *self.shape)
         self.inputs = self.values[0]
         self._due: np.ndarray | None = None
+        self._fates_unwritten = False
+        # What a site's call must match to join without further checks.
+        whole = rounds if rounds == call.total else None
+        self.signature = (
+            call.step,
+            whole,
+            previous,
+            call.account.phase,
+            self.shape,
+            call.value.dtype,
+        )
 
     def look_ahead(self, _: object = None) -> None:
         """Work out all that the entries so far determine, and put known exits on the agenda."""
@@ -107,7 +128,10 @@ class Session:
         entrants = np.array(sites)
         tables.times[0, entrants] = times
         if len(sites) == len(tables.closed):
-            kernels.all_rounds(arrays.net, tables, arrays.dense)
+            quick = arrays.alike and not self._transport.any_cut
+            self._fates_unwritten = quick and kernels.alike_rounds(arrays.net, tables, arrays.dense)
+            if not self._fates_unwritten:
+                kernels.all_rounds(arrays.net, tables, arrays.dense)
             leaving, futures = arrays.everyone, self.futures
             exits, results = tables.times[-1], self.values[-1]
         else:
@@ -133,6 +157,10 @@ class Session:
 
     def retire(self) -> int:
         """Count a session that is over; returns its messages."""
+        if self._fates_unwritten:
+            starts = self._arrays.net.starts
+            kernels.tally_delivered(starts, self.rounds, self.size, self.account.table)
+            return self.rounds * self._transport.topology.links
         sent = np.maximum(self._tables.closed, 0)
         self._commit(sent, FOREVER)
         return int(sent @ self._transport.topology.degree)
@@ -143,6 +171,9 @@ class Session:
         Returns the rounds that each site has sent, and the calls that are unfinished.
         """
         tables, rounds = self._tables, self.rounds
+        if self._fates_unwritten:  # go through it again, on copies of the links as they were
+            links = {"number": tables.first_number.copy(), "free_at": tables.first_free_at.copy()}
+            kernels.all_rounds(self._arrays.net._replace(**links), tables, self._arrays.dense)
         known = np.arange(1, rounds + 1)[:, None] <= tables.closed
         closed = (known & (tables.times[1:] <= horizon)).sum(axis=0)
         entered = tables.closed >= 0

@@ -19,7 +19,7 @@ from netsim.base.units import SECOND, nanoseconds
 from netsim.runtime.envelope import Envelope, Message, Step
 from netsim.runtime.host import Host
 from netsim.runtime.log import event_logger
-from netsim.runtime.payload import copied, size_of
+from netsim.runtime.payload import FLOAT, copied, size_of
 from netsim.runtime.rounds import Call
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ PHASE: ContextVar[str] = ContextVar("phase", default="main")
 # A long `mix` runs in stretches whose tables hold about this many numbers. Both engines split
 # alike, so that they wake sites at the same moments.
 STRETCH = 2**23
+_new = tuple.__new__  # makes a named tuple in a third of the time
 
 
 class Site:
@@ -158,7 +159,26 @@ class Site:
         self, x: ArrayLike, rounds: int = 1, *, step: Step | int | None = None
     ) -> np.ndarray:
         """Weighted averaging with neighbours. A missing neighbour's weight stays with the site."""
-        value, host, topology = np.asarray(x), self._host, self._topology
+        value, host, session = np.asarray(x), self._host, self._engines.newest
+        step, future = self._enter(step), None
+        try:
+            call = step, rounds, host.rounds.last, PHASE.get(), value.shape, value.dtype
+            if session is None or session.signature != call:
+                return await self._mix_in_stretches(value, rounds, step)
+            future = self._engines.join(session, host, value)
+            value = await future
+            host.session = None
+            return value.copy()
+        except BaseException:
+            if future:
+                self._engines.abandon(host, future)
+            raise
+        finally:
+            self._in_round = False
+
+    async def _mix_in_stretches(self, value: np.ndarray, rounds: int, step: Step) -> np.ndarray:
+        """The general case: all but joining a fused `mix` that another site has opened."""
+        host, topology, started = self._host, self._topology, self._loop.now
         if value.dtype.kind not in "fc":
             value = value.astype(float)
         if topology.directed:
@@ -166,23 +186,17 @@ class Site:
         if rounds < 0:
             raise ValueError(f"rounds should be 0 or more, not {rounds}")
         stretch = STRETCH // (topology.links + topology.sites * value.size + 1) or 1
-        step, started = self._enter(step), self._loop.now
         account = self._transport.account(PHASE.get())
-        future = None
-        try:
-            for first in range(0, rounds, stretch):
-                part = range(first, min(rounds, first + stretch))
-                future = self._engines.mix(host, value, account, step, part, rounds)
+        for first in range(0, rounds, stretch):
+            part = range(first, min(rounds, first + stretch))
+            future = self._engines.mix(host, value, account, step, part, rounds)
+            try:
                 value = await future
-                host.session = None
-        except BaseException:
-            if future:
+            except BaseException:
                 self._engines.abandon(host, future)
-            raise
-        finally:
-            self._in_round = False
-        if self._transport.trace:
-            self._note_wait("mix", started)
+                raise
+            host.session = None
+        self._note_wait("mix", started)
         return value.copy()
 
     async def compute(self, flops: float | None = None, *, seconds: float | None = None) -> None:
@@ -198,7 +212,7 @@ class Site:
         end = host.busy_until - host.postponed
         while True:
             done = loop.create_future()
-            timer = loop.timer(end + host.postponed, _expire, (done,))
+            timer = loop.timer(end + host.postponed, _expire, (done,), self._process.context)
             try:
                 await done
             except asyncio.CancelledError:
@@ -237,29 +251,32 @@ class Site:
     def _post(
         self, links: Sequence[int], payload: Any, tag: Hashable, size: int | None, to: Hashable
     ) -> None:
-        host = self._host
-        self._check_alive()
+        host, transport = self._host, self._transport
         hash(tag)  # an inbox files by tag, and this is the place to fail
-        if host.session:
+        if host.session or self._process.dead:
+            self._check_alive()
             self._engines.settle("a site sent a message during a `mix`")
-        if size is None:
-            payload = self.pack(payload, (tag, to)) if host.encoder else copied(payload)
-            size = payload.nbytes if type(payload) is np.ndarray else size_of(payload)
+        account = transport.account(PHASE.get())
+        envelope = Envelope(host.index, None, 0, account, self._loop.now, tag)
+        if size is not None:
+            envelope.payload, envelope.size = copied(payload), _checked(size) or 0
+        elif type(payload) is np.ndarray and payload.dtype is FLOAT and not host.encoder:
+            envelope.payload, envelope.size = payload.copy(), payload.nbytes
+            envelope.private = len(links) == 1
         else:
-            payload, size = copied(payload), _checked(size) or 0
-        account = self._transport.account(PHASE.get())
-        self._transport.send(
-            links, Envelope(host.index, payload, size, account, self._loop.now, tag)
-        )
+            envelope.payload = self.pack(payload, (tag, to))
+            envelope.size = size_of(envelope.payload)
+        transport.send(links, envelope)
 
     def _open(self, envelope: Envelope) -> Message:
-        sender, payload = self._topology.ids[envelope.sender], copied(envelope.payload, True)
-        return Message(sender, envelope.tag, payload, envelope.sent_at / SECOND)
+        payload = envelope.payload if envelope.private else copied(envelope.payload, True)
+        sender = self._topology.ids[envelope.sender]
+        return _new(Message, (sender, envelope.tag, payload, envelope.sent_at / SECOND))
 
     def _enter(self, step: Step | int | None) -> Step:
         """Start a round call. By default its step follows the one before."""
-        self._check_alive()
-        if self._in_round:
+        if self._in_round or self._process.dead:
+            self._check_alive()
             raise RuntimeError("a site can be in only one `mix` or `exchange` at a time")
         before = self._step
         if step is None:

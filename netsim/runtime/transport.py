@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from operator import itemgetter
 
 import numpy as np
@@ -25,6 +26,8 @@ _first = itemgetter(0)
 
 
 class Transport:
+    wide: float = 16  # links, from which a broadcast is quicker as array operations
+
     def __init__(
         self, loop: VirtualLoop, topology: Topology, table: LinkTable, hosts: list[Host]
     ) -> None:
@@ -42,14 +45,16 @@ class Transport:
         self._calendar: dict[int, list[tuple[int, int, Envelope]]] = {}
         self._numbers = self.wires.number.data
         self._receivers = [hosts[index] for index in topology.receiver]
-        self._order = [rank << _NUMBER_BITS for rank in np.argsort(topology.incoming).tolist()]
+        self._orders = np.argsort(topology.incoming) << _NUMBER_BITS
+        self._order: list[int] = self._orders.tolist()
         self._constant = self.wires.constant_delays()
         self.refresh()
 
     def refresh(self) -> None:
         """Call after changing `cut`, `rules` or `trace`: they rule out the shortest path."""
         self._cuts: list[int] = self.cut.tolist()
-        ordinary = not (self.rules or self.trace or self.cut.any())
+        self.any_cut = any(self._cuts)
+        ordinary = not (self.rules or self.trace or self.any_cut)
         self._shortcut = self._constant if ordinary else [None] * self.topology.links
 
     def account(self, phase: str) -> Account:
@@ -64,7 +69,8 @@ class Transport:
         rows, size, now = envelope.account.rows, envelope.size, self.loop.now
         numbers, sent, payload = self._numbers, rows[SENT], rows[PAYLOAD]
         rows[ledger.TRANSMISSIONS][links[0]] += 1
-        for link in links:
+        together = len(links) >= self.wide and self._send_together(links, envelope)
+        for link in () if together else links:
             number = numbers[link]
             numbers[link] = number + 1
             sent[link] += 1
@@ -76,6 +82,20 @@ class Transport:
                 self.dispatch(now + delay, link, number, envelope)
         if self.meter:
             self.meter(sum(size + self.table.header.item(link) for link in links))
+
+    def _send_together(self, links: Sequence[int], envelope: Envelope) -> bool:
+        """A broadcast as array operations, if its links are adjacent and have one fixed delay."""
+        span = slice(links[0], links[-1] + 1)
+        delays = self._shortcut[span]
+        if delays[0] is None or not len(links) == len(delays) == delays.count(delays[0]):
+            return False
+        table, numbers = envelope.account.table, self.wires.number[span]
+        places = (self._orders[span] + numbers).tolist()
+        numbers += 1
+        table[SENT, span] += 1
+        table[PAYLOAD, span] += envelope.size
+        self._bucket(self.loop.now + delays[0]).extend(zip(places, links, repeat(envelope)))
+        return True
 
     def _route(self, link: int, number: int, envelope: Envelope) -> None:
         account = envelope.account
@@ -102,6 +122,7 @@ class Transport:
         self.dispatch(arrival, link, number, envelope)
         if echo is not None:
             account.rows[ledger.DUPLICATED][link] += 1
+            envelope.private = False
             self.dispatch(echo, link, number, envelope)
 
     def notify(self, links: Sequence[int], notice: Envelope) -> None:
@@ -114,11 +135,14 @@ class Transport:
             self.dispatch(self.loop.now + delay, link, 2**_NUMBER_BITS - 1, notice)
 
     def dispatch(self, arrival: int, link: int, number: int, envelope: Envelope) -> None:
-        bucket = self._calendar.get(arrival)
-        if bucket is None:
-            bucket = self._calendar[arrival] = []
-            self.loop.schedule(arrival, DELIVERY, self._deliver, arrival)
+        bucket = self._calendar.get(arrival) or self._bucket(arrival)
         bucket.append((self._order[link] + number, link, envelope))
+
+    def _bucket(self, arrival: int) -> list[tuple[int, int, Envelope]]:
+        if arrival not in self._calendar:
+            self._calendar[arrival] = []
+            self.loop.schedule(arrival, DELIVERY, self._deliver, arrival)
+        return self._calendar[arrival]
 
     def _deliver(self, time: int) -> None:
         receivers, cuts = self._receivers, self._cuts

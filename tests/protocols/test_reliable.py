@@ -42,7 +42,8 @@ def test_a_dead_neighbour_is_waited_for_once():
     result = netsim.simulate(program, nx.path_graph(2), faults=[{"kind": "crash", "sites": [1]}])
     times, suspected = result.values[0]
     assert suspected == {1}
-    assert times[0] == times[2] > 0
+    assert times[0] > 2
+    assert times[2] - times[0] == pytest.approx(2 * 0.02)  # alone, it keeps a round trip's pace
 
 
 async def count_heads(site):

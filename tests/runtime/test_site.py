@@ -76,6 +76,15 @@ def test_neither_end_can_change_what_another_holds():
     assert (result.messages.sent, result.messages.transmissions) == (2, 1)
 
 
+def test_a_duplicate_is_a_copy_of_its_own():
+    async def program(site):
+        site.send(1 - site.id, np.ones(1))
+        (await site.recv()).payload[:] = 7
+        return (await site.recv()).payload.tolist()
+
+    assert netsim.simulate(program, PAIR, links={"duplicate": 1}).values == {0: [1], 1: [1]}
+
+
 @pytest.mark.parametrize(
     ("payload", "size"),
     [(np.zeros(3, np.float32), 12), (7, 8), ("naïve", 6), ([1.0, ("ab", b"c")], 11), (None, 0)],

@@ -50,8 +50,12 @@ def client_of(scheduler: Any) -> Iterator[Client]:
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             )
             scheduler = stack.enter_context(connect(stack.enter_context(local).scheduler_address))
-            scheduler.run(signal.signal, signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the client's
+            scheduler.run(_leave_interrupts_to_the_client)
         yield stack.enter_context(connect(scheduler)) if isinstance(scheduler, str) else scheduler
+
+
+def _leave_interrupts_to_the_client() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class Cluster:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
@@ -53,6 +54,7 @@ class WallLoop(VirtualLoop):
 class Shipping(Transport):
     """The sender's shard settles a message's fate, and the receiver's delivers it."""
 
+    wide = math.inf  # every message must pass through `dispatch`
     destination: list[int | None]  # the shard at the far end of each link, unless it is this one
 
     def __init__(self, *arguments: Any) -> None:

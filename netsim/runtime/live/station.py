@@ -113,7 +113,8 @@ class Station:
     def _close(self) -> None:
         self._halt()
         self._watchdog.cancel()
-        self._worker.handlers.pop(self._name, None)
+        # Calls that are on their way should still find it.
+        self._loop.call_later(self._timeout, self._worker.handlers.pop, self._name, None)
         for courier in self._couriers.values():
             courier.cancel()
 
