@@ -21,6 +21,7 @@ TAG = "netsim.reliable"
 # rest, the lowest number that the sender has not given up on.
 HEADER = struct.Struct("<BHII")
 ACK, PROBE, DATA, ROUND = range(4)
+MOST_ATTEMPTS = 2560  # enough for 90% loss each way
 
 
 class Channel(Protocol):
@@ -41,6 +42,7 @@ def channel(site: Site, *, reliable: bool) -> AbstractAsyncContextManager[Channe
 class _Peer:
     next_out: int = 0
     unacked: dict[int, asyncio.TimerHandle] = field(default_factory=dict)
+    given_up_after: int = 0  # attempts, the last time
     incarnation: int = 0
     next_in: int = 0
     early: dict[int, tuple[int, Any]] = field(default_factory=dict)
@@ -51,8 +53,9 @@ class Reliable:
     """Use as `async with Reliable(site) as link`, at every site.
 
     A neighbour that leaves a message unacknowledged `attempts` times is `suspected`: nothing waits
-    for it, and each message to it is tried once, until one is acknowledged. The ledger counts the
-    overhead in the phases reliable.ack, reliable.retry and reliable.probe.
+    for it, and each message to it is tried once, until one is acknowledged. If the neighbour was there
+    all along, the site doubles its `attempts`, so heavy loss stops looking like crashes. The ledger
+    counts the overhead in the phases reliable.ack, reliable.retry and reliable.probe.
     """
 
     def __init__(self, site: Site, attempts: int = 20) -> None:
@@ -169,6 +172,7 @@ class Reliable:
             else:
                 _forget(peer)
                 self.suspected.add(name)
+                peer.given_up_after = self._attempts
                 self.on_change(name)
                 self._news.set()
 
@@ -184,10 +188,12 @@ class Reliable:
             back = incarnation > peer.incarnation
             if back:
                 peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
+                peer.given_up_after = 0
             if kind == ACK and extra == self.site.incarnation:
                 if timer := peer.unacked.pop(number, None):
                     timer.cancel()
                 back |= name in self.suspected
+                self._attempts = max(self._attempts, min(2 * peer.given_up_after, MOST_ATTEMPTS))
                 self.suspected.discard(name)  # only an ack shows that both directions work
             if back:
                 if self._round:

@@ -65,6 +65,14 @@ def test_a_reduction_is_one_message_each_way_on_each_edge_of_the_tree():
     assert result.ledger.where(phase="main").messages.sent == (10 + 1) * 2 * 5
 
 
+@pytest.mark.parametrize("loss", [0.6, 0.8])
+def test_heavy_loss_does_not_keep_the_tree_rebuilding(loss):
+    settings = {"links": {"loss": loss}, "stop": {"bytes": "5MB"}}
+    result = netsim.simulate(count_heads, nx.wheel_graph(6), **settings)
+    assert result.status == "completed"
+    assert [totals[-1] for totals in result.values.values()] == [63] * 6
+
+
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("graph", [nx.cycle_graph(6), nx.complete_graph(6)])
 def test_the_tree_is_rebuilt_when_its_root_crashes_and_when_it_returns(graph, seed):
