@@ -13,6 +13,7 @@ from netsim.experiment.sweep.result import SweepResult, intervals
 
 BYTES, TIME = "bytes.wire", "virtual_time_s"
 GAP = "gap_to_centralized"  # the leading metric less that baseline's, in the same trial
+ROUNDING = 1e-12
 
 
 class Estimate(NamedTuple):
@@ -39,6 +40,9 @@ class Findings:
         self.higher_is_better = any(self.metric in run.higher_is_better for run in self.finished)
         columns = {name: f"baselines.{name}.{self.metric}" for name in ("centralized", "local")}
         self.baselines = {name: column for name, column in columns.items() if column in names}
+        pooled = (run.columns.get(columns["centralized"]) or 0 for run in self.finished)
+        if all(abs(float(value)) < ROUNDING for value in pooled):  # as its disagreement is
+            self.baselines.pop("centralized", None)
 
     def of(self, cell: Cell, measure: str | None = None) -> Estimate:
         """By default, of the leading metric."""

@@ -62,9 +62,9 @@ class Layout:
         return found
 
     def numbers(self) -> list[float] | None:
-        """The axis's values, if they are distinct plain numbers."""
+        """The axis's values, if they are plain numbers."""
         values = [level.values[0] for level in self.axis.levels] if self.axis else []
-        if any(isinstance(value, str | bool) for value in values) or len(set(values)) < len(values):
+        if any(isinstance(value, str | bool) for value in values):
             return None
         return [float(value) for value in values]
 

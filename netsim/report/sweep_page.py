@@ -10,10 +10,12 @@ from netsim.base.units import SIZE
 from netsim.experiment.source import write_yaml
 from netsim.experiment.sweep.folder import scenario_file
 from netsim.experiment.sweep.manifest import FINISHED
-from netsim.report import sweep_charts as charts
 from netsim.report import sweep_summary as summary
 from netsim.report.page import Block, Listing, Page, Section, remove_page, write_page
+from netsim.report.sweep_comparison import comparison
+from netsim.report.sweep_curves import curves
 from netsim.report.sweep_findings import BYTES, GAP, TIME, Findings
+from netsim.report.sweep_frontier import frontier
 from netsim.report.tables import Table
 from netsim.report.task import find_task
 from netsim.report.text import NOTHING, counted, duration, label
@@ -30,8 +32,8 @@ def write_report(findings: Findings, folder: Path) -> list[str]:
         sections[:0] = [
             Section("The task's own figures", _task_figures(findings)),
             Section("Results", _results(findings)),
-            Section("Learning", charts.curves(findings)),
-            Section("What it costs", charts.frontier(findings)),
+            Section("Learning", curves(findings)),
+            Section("What it costs", frontier(findings)),
         ]
     sections += [
         Section("Every metric", _metrics(findings)),
@@ -66,10 +68,10 @@ def _task_figures(findings: Findings) -> Iterator[Block]:
     ended = [run for _, _, run in findings.contents.in_order()]
     for task in dict.fromkeys(run.task for run in findings.finished if run.task):
         places = [n for n, run in enumerate(ended) if run.task == task and run.status in FINISHED]
-        curves = [ended[place].curves for place in places]
+        records = [ended[place].curves for place in places]
         runs = findings.result.runs.iloc[places].assign(
-            curve=[own["network"] for own in curves],
-            baseline_curves=[{n: c for n, c in own.items() if n != "network"} for own in curves],
+            curve=[own["network"] for own in records],
+            baseline_curves=[{n: c for n, c in own.items() if n != "network"} for own in records],
         )
         yield from find_task(task).sweep_figures(runs, findings.manifest.varied)
 
@@ -77,7 +79,7 @@ def _task_figures(findings: Findings) -> Iterator[Block]:
 def _results(findings: Findings) -> Iterator[Block]:
     if remarks := " ".join(summary.remarks(findings)):
         yield remarks
-    yield from charts.comparison(findings)
+    yield from comparison(findings)
     columns = summary.main_columns(findings)
     note = "Means over trials, \N{PLUS-MINUS SIGN} half the 95% confidence interval (Student's t)."
     if "centralized" in findings.baselines:

@@ -8,7 +8,7 @@ from scipy import stats
 
 import netsim
 from netsim.experiment.sweep.manifest import Contents, Run
-from netsim.report import charts, sweep_charts
+from netsim.report import charts, sweep_curves
 from netsim.report import sweep_summary as summary
 from netsim.report.sweep_findings import BYTES, GAP, Estimate, Findings
 from netsim.report.sweep_terminal import print_sweep
@@ -86,6 +86,10 @@ def test_a_mean_shows_the_digits_that_its_interval_supports(mean, half, text):
     assert summary.plus_minus(Estimate(3, mean, mean - half, mean + half)) == text
 
 
+def test_a_baseline_that_is_zero_by_construction_is_left_out(findings):
+    assert not findings({"a": ([1], 1)}, "disagreement", centralized=[1e-16]).baselines
+
+
 @pytest.fixture
 def named(probe, tmp_path):
     """A stored sweep whose labels and failure look like markup, mathtext and a formula."""
@@ -107,7 +111,7 @@ def test_labels_stay_text_everywhere(named, capsys):
     for file in named.folder.rglob("*.csv"):
         assert "'=1+1" in {row["cell"] for row in csv.DictReader(file.read_text().splitlines())}
     found = Findings(named._contents, named.folder)
-    with charts.drawn(next(sweep_charts.curves(found))) as figure:
+    with charts.drawn(next(sweep_curves.curves(found))) as figure:
         legend = [text.get_text() for text in figure.legends[0].get_texts()]
         curve = figure.axes[0].lines[0].get_ydata()
     assert legend == [*NAMES[:0:-1], "centralized", "local"]

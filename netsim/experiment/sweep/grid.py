@@ -108,7 +108,7 @@ def _axis(rows: list[dict[str, Any]], given: list[str], titles: dict[str, str]) 
     return Axis(
         keys=list(columns),
         title=", ".join(titles[key] for key in columns),
-        ordered=len(rows) > 1 and not given and all(map(is_quantity, firsts)),
+        ordered=not given and all(map(is_quantity, firsts)) and 1 < len(set(firsts)) == len(rows),
         levels=levels,
     )
 

@@ -29,7 +29,7 @@ class Axis(_Stored):
 
     keys: list[str]
     title: str
-    ordered: bool  # its first key takes numbers, or quantities such as 10ms
+    ordered: bool  # its first key takes distinct numbers, or quantities such as 10ms
     levels: list[Level]
 
 
