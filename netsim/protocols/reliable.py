@@ -21,7 +21,7 @@ TAG = "netsim.reliable"
 # rest, the lowest number that the sender has not given up on.
 HEADER = struct.Struct("<BHII")
 ACK, PROBE, DATA, ROUND = range(4)
-MOST_ATTEMPTS = 2560  # enough for 90% loss each way
+MOST_ATTEMPTS = 2000
 
 
 class Channel(Protocol):
@@ -41,8 +41,7 @@ def channel(site: Site, *, reliable: bool) -> AbstractAsyncContextManager[Channe
 @dataclass
 class _Peer:
     next_out: int = 0
-    unacked: dict[int, asyncio.TimerHandle] = field(default_factory=dict)
-    given_up_after: int = 0  # attempts, the last time
+    unacked: dict[int, tuple[asyncio.TimerHandle, int]] = field(default_factory=dict)  # and tries
     incarnation: int = 0
     next_in: int = 0
     early: dict[int, tuple[int, Any]] = field(default_factory=dict)
@@ -53,9 +52,9 @@ class Reliable:
     """Use as `async with Reliable(site) as link`, at every site.
 
     A neighbour that leaves a message unacknowledged `attempts` times is `suspected`: nothing waits
-    for it, and each message to it is tried once, until one is acknowledged. If the neighbour was there
-    all along, the site doubles its `attempts`, so heavy loss stops looking like crashes. The ledger
-    counts the overhead in the phases reliable.ack, reliable.retry and reliable.probe.
+    for it, and each message to it is tried once, until one is acknowledged. So that heavy loss does
+    not pass for a crash, `attempts` grows to four times the most that a message has needed. The
+    ledger counts the overhead in the phases reliable.ack, reliable.retry and reliable.probe.
     """
 
     def __init__(self, site: Site, attempts: int = 20) -> None:
@@ -79,6 +78,8 @@ class Reliable:
     async def __aexit__(self, failure: type | None, *_: object) -> None:
         """Stay until all that was sent is settled, and neighbours have stopped asking for acks."""
         self.on_change = lambda peer: None
+        if not failure and self._peers and len(self.suspected) == len(self._peers):
+            self.site.warn("a site had lost touch with all its neighbours, and ended alone")
         try:
             while not failure and self._peers:
                 heard = await self._listen(4 * max(map(self._timeout, self._peers)))
@@ -163,7 +164,7 @@ class Reliable:
             self.site.send(name, (header, payload), TAG)
             if name not in self.suspected:
                 wait = self._timeout(name) * min(4, 1.25 ** (count - 1))
-                peer.unacked[number] = loop.call_later(wait, retry, count + 1)
+                peer.unacked[number] = loop.call_later(wait, retry, count + 1), count
 
         def retry(count: int) -> None:
             if count <= self._attempts:
@@ -172,7 +173,6 @@ class Reliable:
             else:
                 _forget(peer)
                 self.suspected.add(name)
-                peer.given_up_after = self._attempts
                 self.on_change(name)
                 self._news.set()
 
@@ -188,12 +188,12 @@ class Reliable:
             back = incarnation > peer.incarnation
             if back:
                 peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
-                peer.given_up_after = 0
             if kind == ACK and extra == self.site.incarnation:
-                if timer := peer.unacked.pop(number, None):
+                if number in peer.unacked:
+                    timer, tries = peer.unacked.pop(number)
                     timer.cancel()
+                    self._attempts = max(self._attempts, min(4 * tries, MOST_ATTEMPTS))
                 back |= name in self.suspected
-                self._attempts = max(self._attempts, min(2 * peer.given_up_after, MOST_ATTEMPTS))
                 self.suspected.discard(name)  # only an ack shows that both directions work
             if back:
                 if self._round:
@@ -204,7 +204,7 @@ class Reliable:
                 with self.site.phase("reliable.ack"):
                     ack = HEADER.pack(ACK, self.site.incarnation, number, incarnation)
                     self.site.send(name, (ack, None), TAG)
-                if name in self.suspected and kind != PROBE:
+                if name in self.suspected:  # it may be waiting for what this site gave up on
                     self.probe(name)
                 self._accept(name, number, extra, (kind, payload))
             if kind in (DATA, ROUND) or back:
@@ -228,6 +228,6 @@ class Reliable:
 
 
 def _forget(peer: _Peer) -> None:
-    for timer in peer.unacked.values():
+    for timer, _ in peer.unacked.values():
         timer.cancel()
     peer.unacked.clear()

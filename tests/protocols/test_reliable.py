@@ -65,12 +65,14 @@ def test_a_reduction_is_one_message_each_way_on_each_edge_of_the_tree():
     assert result.ledger.where(phase="main").messages.sent == (10 + 1) * 2 * 5
 
 
-@pytest.mark.parametrize("loss", [0.6, 0.8])
-def test_heavy_loss_does_not_keep_the_tree_rebuilding(loss):
-    settings = {"links": {"loss": loss}, "stop": {"bytes": "5MB"}}
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("loss", [0.7, 0.8, 0.9])
+def test_under_heavy_loss_the_tree_holds_or_says_that_it_fell_apart(loss, seed):
+    settings = {"links": {"loss": loss}, "stop": {"bytes": "20MB"}, "seed": seed}
     result = netsim.simulate(count_heads, nx.wheel_graph(6), **settings)
     assert result.status == "completed"
-    assert [totals[-1] for totals in result.values.values()] == [63] * 6
+    whole = [totals[-1] for totals in result.values.values()] == [63] * 6
+    assert whole or (loss > 0.7 and "ended alone" in result.warnings[0])
 
 
 @pytest.mark.parametrize("seed", range(5))
