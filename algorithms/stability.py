@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 EXACT_STEPS = 2000  # of FISTA: P1 is about the lasso's exact solution
 SUBSETS = 20_000  # of atoms, the most that are tried for P2
 AXES = {
-    "algorithm.power_iterations": "power iterations, Tp",
-    "algorithm.consensus.rounds": "consensus rounds, Tc",
+    "algorithm.power_iterations": ("power iterations", "Tp"),
+    "algorithm.consensus.rounds": ("consensus rounds", "Tc"),
 }
 DISTANCE = "metrics.distance_to_centralized"
 
@@ -79,7 +79,8 @@ class Stability(Representation):
             "Distance (27) from centralized K-SVD",
             lambda figure: _draw(figure, table, swept),
             table.to_dict("list"),
-            "Medians over trials. In each panel, the other count is the largest that was run.",
+            "Medians over trials. In each panel, the other count is the largest that was run."
+            + _worst_constants(runs),
         )
 
 
@@ -136,18 +137,32 @@ def _subsets(atoms: int, size: int, rng: np.random.Generator) -> np.ndarray:
     return np.unique(np.sort(drawn), axis=0)
 
 
+def _worst_constants(runs: DataFrame) -> str:
+    if "baselines.centralized.c1" not in runs:
+        return ""
+    c1, c2, c3, size, coverage = (
+        runs[f"baselines.centralized.{name}"]
+        for name in ("c1", "c2", "c3", "largest_support", "c2_coverage")
+    )
+    tried = "every subset" if coverage.min() == 1 else "a sample of subsets, so an upper bound"
+    return (
+        f" In the worst trial C1 is {c1.min():.2g}, C2 is {c2.min():.2g} (over {tried}) and C3 is "
+        f"{c3.max():.2g}. Codes have up to {size.max():g} atoms."
+    )
+
+
 def _draw(figure: Figure, table: DataFrame, swept: Sequence[str]) -> None:
     panels = figure.subplots(1, len(swept), sharey=True, squeeze=False)[0]
     for axes, key in zip(panels, swept, strict=True):
         rows, fixed = table, [other for other in swept if other != key]
         for other in fixed:
             rows = rows[rows[other] == rows[other].max()]
-            axes.set_title(f"{AXES[other]} = {table[other].max()}")
+            axes.set_title(f"{AXES[other][1]} = {table[other].max()}")
         for number, (name, line) in enumerate(rows.groupby("line", sort=False)):
             time, gap = line[["topology.mixing_time", "topology.spectral_gap"]].median()
             label = f"{name}: Tmix {time:g}, gap {gap:.2g}"
             line = line.sort_values(key)
             axes.semilogy(line[key], line[DISTANCE], marker="osD^v<>"[number % 7], label=label)
-        axes.set_xlabel(AXES[key])
+        axes.set_xlabel(", ".join(AXES[key]))
     panels[0].set_ylabel("distance (27)")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)

@@ -19,7 +19,7 @@ algorithm:
   consensus: {kind: weighted, rounds: 10}
 baselines: [centralized, local]
 sweep:
-  trials: 5
+  trials: 3
   metric: paper_error
   vary:
     algorithm.power_iterations: [2, 3, 5]

@@ -7,7 +7,7 @@ algorithm:
   kind: algorithms.stability:MeasuredCloudKSVD
   atoms: 16
   penalty: 0.4 # the lasso's tau (A1)
-  iterations: 4
+  iterations: 3
   power_iterations: 100
   consensus: {kind: weighted, rounds: 100}
 baselines: [centralized]
@@ -15,5 +15,5 @@ sweep:
   trials: 3
   vary:
     topology.kind: [erdos_renyi, ring, star, path]
-    algorithm.power_iterations: [10, 25, 50, 75, 100]
-    algorithm.consensus.rounds: [10, 25, 50, 100, 200]
+    algorithm.power_iterations, algorithm.consensus.rounds:
+      [[10, 200], [25, 200], [50, 200], [100, 200], [100, 100], [100, 50], [100, 25], [100, 10]]

@@ -28,6 +28,8 @@ class Representation(netsim.Task):
             raise InputError("a dictionary learner needs a source that gives `Samples`", "data")
         super().__init__(data, algorithm, setting)
         self.dim = data.dim
+        if isinstance(data, NoisyImage):
+            self.headline = "psnr"  # type: ignore[misc]
         self.training_samples = sum(len(data.local[index]) for index in setting.hosted)
 
     def evaluate(self, snapshot: Snapshot) -> dict[str, float | Mean]:
