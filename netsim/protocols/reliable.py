@@ -125,9 +125,11 @@ class Reliable:
     async def wait(self, awaited: Callable[[], Iterable[Hashable]]) -> None:
         """Until `awaited()` names only suspected neighbours. Silent ones are probed."""
         patience = 16
-        while peers := [peer for peer in awaited() if peer not in self.suspected]:
-            if not await self._listen(patience * self._timeout(peers[0])):
-                for peer in peers:
+        while peers := set(awaited()) - self.suspected:
+            # In the order of `neighbors`: that of a set of names differs between processes.
+            first = next(peer for peer in self._peers if peer in peers)
+            if not await self._listen(patience * self._timeout(first)):
+                for peer in filter(peers.__contains__, self._peers):
                     self.probe(peer)
                 patience = min(2 * patience, 1024)
 

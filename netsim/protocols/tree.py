@@ -41,6 +41,8 @@ class Tree:
         self._rank = seeds.key("rank", site.index) >> 1 if site.index else 2**63
         self._name: Name = (0, self._rank)
         self._heard: dict[Hashable, tuple[Name, bool]] = {}  # each neighbour's announcement
+        self._undeclared: set[Hashable] = set()  # neighbours whose last word was of another tree
+        self._children: set[Hashable] = set()
         self._values: dict[Hashable, Any] = {}  # from children and the parent, on this tree
 
     async def __aenter__(self) -> Self:
@@ -54,8 +56,8 @@ class Tree:
 
     @property
     def children(self) -> list[Hashable]:
-        child = self._name, True
-        return [peer for peer in self._live if self._heard.get(peer) == child]
+        live = self._children - self._link.suspected
+        return [peer for peer in self._site.neighbors if peer in live]
 
     async def agree(self, value: T, key: Callable[[T], Any]) -> T:
         """The value, of all sites', with the greatest `key`."""
@@ -86,7 +88,8 @@ class Tree:
         await link.wait(lambda: () if self.is_new else self._awaited())
         if self.is_new:
             return None
-        total = merge([value, *(self._values.pop(child) for child in self.children)])
+        children = self.children
+        total = merge([value, *(self._values.pop(child) for child in children)])
         if (parent := self.parent) is None:
             verdict = conclude(total)
         else:
@@ -95,33 +98,33 @@ class Tree:
             if self.is_new:
                 return None
             verdict = self._values.pop(parent)
-        for child in self.children:
+        for child in children:
             link.send(child, (verdict,))
         return verdict
 
-    @property
-    def _live(self) -> list[Hashable]:
-        return [peer for peer in self._site.neighbors if peer not in self._link.suspected]
-
-    def _awaited(self) -> list[Hashable]:
+    def _awaited(self) -> set[Hashable]:
         """Neighbours yet to say where they stand in this tree, and children yet to report."""
-        standing = ((peer, *self._heard.get(peer, (None, False))) for peer in self._live)
-        return [
-            peer
-            for peer, name, is_child in standing
-            if name != self._name or (is_child and peer not in self._values)
-        ]
+        return self._undeclared | (self._children - self._values.keys())
 
     def _join(self, name: Name, parent: Hashable | None) -> None:
         self._name, self.parent, self._values, self.is_new = name, parent, {}, True
+        self._undeclared, self._children = set(self._site.neighbors), set()
+        for peer in self._heard:
+            self._place(peer)
         with self._site.phase("tree.build"):
             for peer in self._site.neighbors:
                 self._link.send(peer, ANNOUNCEMENT.pack(*name, peer == parent))
+
+    def _place(self, peer: Hashable) -> None:
+        name, is_child = self._heard[peer]
+        (self._undeclared.discard if name == self._name else self._undeclared.add)(peer)
+        (self._children.add if name == self._name and is_child else self._children.discard)(peer)
 
     def _on_message(self, peer: Hashable, payload: Any) -> None:
         if isinstance(payload, bytes):
             rebuilds, rank, is_child = ANNOUNCEMENT.unpack(payload)
             self._heard[peer] = (rebuilds, rank), is_child
+            self._place(peer)
             if (rebuilds, rank) > self._name and peer not in self._link.suspected:
                 self._join((rebuilds, rank), peer)
         elif peer in self._heard and self._heard[peer][0] == self._name:  # links keep order
@@ -129,6 +132,6 @@ class Tree:
 
     def _on_change(self, peer: Hashable) -> None:
         lost = peer in self._link.suspected
-        if not lost or peer == self.parent or self._heard.get(peer) == (self._name, True):
+        if not lost or peer == self.parent or peer in self._children:
             latest = max([self._name, *(name for name, _ in self._heard.values())])
             self._join((latest[0] + 1, self._rank), None)

@@ -29,34 +29,35 @@ class Encoder(Protocol):
 
 
 def size_of(payload: Any) -> int:
-    if isinstance(payload, np.ndarray | Packed):
-        if isinstance(payload, Packed) or not payload.dtype.hasobject:
-            return payload.nbytes
-    elif payload is None:
-        return 0
-    elif isinstance(payload, str):
-        return len(payload.encode())
-    elif isinstance(payload, complex):
-        return 16
-    elif isinstance(payload, int | float | np.number | np.bool_):
-        return 8
-    elif isinstance(payload, bytes | bytearray):
+    if isinstance(payload, (bytes, bytearray)):
         return len(payload)
-    elif isinstance(payload, dict):
-        return sum(size_of(key) + size_of(value) for key, value in payload.items())
-    elif isinstance(payload, list | tuple | set | frozenset):
+    if isinstance(payload, (tuple, list, set, frozenset)):
         return sum(map(size_of, payload))
+    if payload is None:
+        return 0
+    if isinstance(payload, complex):
+        return 16
+    if isinstance(payload, (int, float, np.number, np.bool_)):
+        return 8
+    if isinstance(payload, Packed) or (
+        isinstance(payload, np.ndarray) and not payload.dtype.hasobject
+    ):
+        return payload.nbytes
+    if isinstance(payload, str):
+        return len(payload.encode())
+    if isinstance(payload, dict):
+        return sum(size_of(key) + size_of(value) for key, value in payload.items())
     raise TypeError(f"can't tell the size of a {type(payload).__name__}; pass size=, in bytes")
 
 
 def copied(payload: Any, unpack: bool = False) -> Any:
     kind = type(payload)
-    if kind is np.ndarray and not payload.dtype.hasobject:
-        return payload.copy()
     if kind in _IMMUTABLE:
         return payload
+    if kind is np.ndarray and not payload.dtype.hasobject:
+        return payload.copy()
     if kind is tuple or kind is list:
-        return kind([copied(item, unpack) for item in payload])
+        return kind([it if type(it) in _IMMUTABLE else copied(it, unpack) for it in payload])
     if kind is dict:
         return {key: copied(value, unpack) for key, value in payload.items()}
     if isinstance(payload, tuple) and hasattr(kind, "_make"):

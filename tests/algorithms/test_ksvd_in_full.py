@@ -1,4 +1,4 @@
-"""The figures of docs/ksvd.md, as paired means over seeds 1 to 5. `pytest -m slow -s` shows them."""
+"""The figures of docs/ksvd.md, as paired means over seeds 1 to 5. `-m slow -s` shows them."""
 
 import pytest
 
@@ -61,7 +61,7 @@ def test_async_ksvd_gets_there_in_a_third_of_the_time_among_stragglers(scenarios
     curves = netsim.sweep(scenarios / "stragglers.yaml").curves
     curves = curves.pivot_table("mean", ["series", "links.latency", "algorithm", "step"], "measure")
     goal = 1.05 * curves.loc["centralized", "error"].min()
-    there = curves.loc["network"].query("error <= @goal")
+    there = curves.loc["network"].query(f"error <= {goal}")
     times = there.groupby(["links.latency", "algorithm"])["time_s"].min().unstack()
     print(times.T)
     assert (3 * times["async"] <= times.drop(columns="async").min(axis=1)).all()
