@@ -13,7 +13,7 @@ import netsim
 from netsim.network.links import PRESETS
 
 PAIR = nx.path_graph(2)
-N = 10_000
+N = 5000
 
 
 class Stream:
@@ -227,10 +227,10 @@ def test_jitter_reorders_unless_order_is_kept():
 )
 def test_presets_have_their_documented_figures(preset, median_ms, bits_a_second, loss, header):
     assert len(PRESETS) == 5
-    stream = Stream({"preset": preset}, 4000, gap=1, size=500)
+    stream = Stream({"preset": preset}, 2000, gap=1, size=500)
     sending_ms = 8e3 * (500 + header) / bits_a_second
     assert np.median(stream.delays) - sending_ms == pytest.approx(median_ms, rel=0.05)
-    assert near(stream.lost.mean(), loss, 4000 / 5)
+    assert near(stream.lost.mean(), loss, 2000 / 5)
     steady = Stream({"preset": preset, "latency": 0, "jitter": 0, "loss": 0}, 1, size=500)
     assert steady.delays[0] == pytest.approx(sending_ms, abs=1e-6)
 

@@ -166,7 +166,7 @@ def test_leaving_unwinds_sites_that_are_still_running():
         (lambda n: n.advance(-1), netsim.InputError, "greater than or equal to 0"),
         (lambda n: n.crash(7), netsim.InputError, "there is no site 7"),
         (lambda n: n.crash(), TypeError, "at least one site"),
-        (lambda n: n.partition([7]), netsim.InputError, "^there is no site 7"),
+        (lambda n: n.partition([7]), netsim.InputError, "^groups: there is no site 7"),
         (lambda n: n.partition(0, 1), netsim.InputError, "groups.0: should be a list"),
         (lambda n: n.restart(0), RuntimeError, "has not crashed site 0"),
         (lambda n: n.inject("crash", sites=[0])(), RuntimeError, "is for good"),
