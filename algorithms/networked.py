@@ -44,9 +44,8 @@ def neighbors_weight(site: Site) -> float:
 class NetworkedLearner(DictionaryLearner):
     """A subclass writes `learn`, which yields the site's state after each iteration."""
 
-    shared: ClassVar[tuple[str, ...]] = (
-        "dictionary",
-    )  # what a restarted site asks a neighbour for
+    # The part of the state that a restarted site asks a neighbour for.
+    shared: ClassVar[tuple[str, ...]] = ("dictionary",)
 
     iterations: Count = 100
     reliable: bool = Field(False, description="Acknowledge and resend, so that nothing is lost.")
