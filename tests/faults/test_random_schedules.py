@@ -21,6 +21,7 @@ ALGORITHMS = {
     "lean_ksvd": {"kind": "lean_ksvd", "iterations": 8},
     "async_ksvd": {"kind": "async_ksvd", "iterations": 12},
 }
+RETRYING = [ALGORITHMS[name] for name in ("reliable", "tree", "lean_ksvd")]
 ROUGH = {"jitter": "8ms", "loss": 0.2, "duplicate": 0.1, "reorder": 0.1}
 NETWORKS = [
     {"topology": {"kind": "ring", "sites": 4}, "links": {"jitter": "2ms"}},
@@ -55,6 +56,9 @@ def test_a_thousand_schedules(small):
     for seed, (algorithm, network) in enumerate(itertools.product(ALGORITHMS.values(), NETWORKS)):
         scenario = small(algorithm, seed=seed, **network)
         tried += search_faults(scenario, check=sound, examples=32, max_faults=6, permanent=True)
+        if algorithm in RETRYING:
+            # Faults that outlast the seconds that it takes to give up on a neighbour.
+            tried += search_faults(scenario, check=sound, examples=32, max_faults=6, horizon="6s")
     assert tried >= 1000
 
 

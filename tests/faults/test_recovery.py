@@ -6,7 +6,7 @@ import networkx as nx
 import pytest
 
 import netsim
-from netsim.protocols import CatchUp
+from netsim.protocols import CatchUp, Reliable
 
 COMPLETE = {"kind": "complete", "sites": 4}  # one round of `mix` gives the exact mean
 CLOSINGS = pytest.mark.parametrize(
@@ -154,3 +154,21 @@ def test_a_site_does_not_ask_where_no_answer_could_come(network):
     network.crash(0)
     network.restart(0)
     assert network.finish().values[0][0] == (2, "from 0", 0.25)
+
+
+def test_a_restarted_site_does_not_wait_for_frames_that_its_last_life_acknowledged(network):
+    async def program(site):
+        async with Reliable(site) as link:
+            if site.id == 1:
+                return (await link.recv())[1], (await link.recv())[1]
+            link.send(1, "retried")
+            link.send(1, "acknowledged, and lost in the crash")
+            await asyncio.sleep(0.03)
+            link.send(1, "sent after the restart")
+
+    network.start(program, nx.path_graph(2))
+    network.inject("drop", sender=0, nth=1)
+    network.advance("25ms")
+    network.crash(1)
+    network.restart(1)
+    assert network.finish().values[1] == ("retried", "sent after the restart")
