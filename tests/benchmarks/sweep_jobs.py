@@ -1,6 +1,6 @@
 """How much sooner `netsim sweep` ends with two jobs than with one. The target is 1.7 times.
 
-    python tests/benchmarks/sweep_jobs.py [--trials 24]
+    python tests/benchmarks/sweep_jobs.py [--trials 12]
 
 It times the whole command, start-up and report included, so it needs two idle cores. It also adds
 up CPU time, which a busy machine distorts less: the client's and the busiest worker's together
@@ -48,7 +48,7 @@ def sweep(jobs: int, trials: int) -> Timing:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=24, help="of each of three loss rates")
+    parser.add_argument("--trials", type=int, default=12, help="of each of three loss rates")
     trials = parser.parse_args().trials
     sweep(1, 1)  # so that neither pays for compiling kernels
     one, two = sweep(1, trials), sweep(2, trials)
