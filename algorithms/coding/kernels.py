@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-FAST = {"reassoc", "contract"}  # lets sums vectorize, and keeps NaN and infinity as they are
+# This lets sums vectorize, and keeps NaN and infinity as they are. A loop that sums must not also
+# store: it would be vectorized or not by where its arrays lie, and round differently between runs.
+FAST = {"reassoc", "contract"}
 BLOCK = 2**15  # correlations computed at once, to stay in cache
 MAGNITUDE = 2**63 - 1
 
@@ -150,6 +152,7 @@ def normalise(z: np.ndarray, unit: np.ndarray) -> None:
         peak = max(peak, abs(value))
     for n in range(len(z)):
         unit[n] = z[n] / (peak or 1)
+    for n in range(len(z)):
         squares += unit[n] ** 2
     scale = 1 / np.sqrt(squares or 1)
     for n in range(len(z)):
@@ -192,9 +195,9 @@ def converge(error: np.ndarray, q: np.ndarray) -> bool:
         moved = 0.0
         for n in range(len(q)):
             moved += (z[n] - q[n]) ** 2
-            q[n] = z[n]
+        q[:] = z
         if moved < 1e-24:
-            return q.any()
+            return bool(q.any())
     return False
 
 
