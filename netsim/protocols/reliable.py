@@ -43,6 +43,7 @@ class _Peer:
     next_out: int = 0
     unacked: dict[int, tuple[asyncio.TimerHandle, int]] = field(default_factory=dict)  # and tries
     incarnation: int = 0
+    has_gaps: bool = False  # it restarted, and may wait for frames that its last life acknowledged
     next_in: int = 0
     early: dict[int, tuple[int, Any]] = field(default_factory=dict)
     rounds: dict[Step, Any] = field(default_factory=dict)
@@ -190,6 +191,7 @@ class Reliable:
             back = incarnation > peer.incarnation
             if back:
                 peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
+                peer.has_gaps = True
             if kind == ACK and extra == self.site.incarnation:
                 if number in peer.unacked:
                     timer, tries = peer.unacked.pop(number)
@@ -197,6 +199,9 @@ class Reliable:
                     self._attempts = max(self._attempts, min(4 * tries, MOST_ATTEMPTS))
                 back |= name in self.suspected
                 self.suspected.discard(name)  # only an ack shows that both directions work
+                if peer.has_gaps and not peer.unacked:
+                    peer.has_gaps = False
+                    self.probe(name)  # its header says that nothing earlier will come
             if back:
                 if self._round:
                     with self.site.phase("reliable.retry"):
