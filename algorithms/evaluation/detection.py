@@ -91,8 +91,8 @@ def _draw(figure: Figure, table: Mapping[str, np.ndarray]) -> None:
         shift = 0.6 * ((number + 0.5) / len(methods) - 0.5)
         places = [classes.index(name) + shift for name in table["class"][own]]
         spread = np.abs([mean - lowest, highest - mean])
-        look = {"fmt": "osD^v<>"[number % 7], "color": BASELINES.get(method), "capsize": 3}
-        axes.errorbar(places, mean, spread, label=method, **look)
+        marker, color = "osD^v<>"[number % 7], BASELINES.get(method)
+        axes.errorbar(places, mean, spread, label=method, fmt=marker, color=color, capsize=3)
     axes.set_xticks(range(len(classes)), classes)
     axes.set_xticks(np.arange(len(classes) - 1) + 0.5, minor=True)
     axes.tick_params(which="minor", length=0)

@@ -51,7 +51,8 @@ def basic_fate(key: int, number: int, low: int, span: int, threshold: int) -> in
     u, v = _bits(key, number, BASIC)
     width = np.uint64(span)
     jitter = u * (width >> HALF) + (u * (width & LOW_HALF) >> HALF)
-    return 2 * max(0, low + np.int64(jitter)) + (np.int64(v) < threshold)
+    delay, lost = np.maximum(0, low + np.int64(jitter)), np.int64(v) < threshold
+    return 2 * delay + lost
 
 
 @njit(cache=True)

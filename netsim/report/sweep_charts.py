@@ -81,7 +81,9 @@ class Bands:
 
 def interval_ends(axes: Axes, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mean, low, high = values
-    return np.where(low > 0, low, mean) if axes.get_yscale() == "log" else low, high
+    if axes.get_yscale() == "log":
+        low = np.where(low > 0, low, mean)
+    return low, high
 
 
 def cost_axis(axes: Axes, which: str, cost: str, values: np.ndarray) -> None:

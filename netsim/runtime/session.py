@@ -27,23 +27,31 @@ class Arrays:
         topology, table, wires = transport.topology, transport.table, transport.wires
         incoming = topology.incoming
         self.net = kernels.Net(
-            topology.starts,
-            topology.receiver,
-            incoming.astype(np.uint32),
-            topology.sender[incoming].astype(np.uint32),
-            topology.weight[incoming],
-            table.key[incoming],
-            topology.own_weight,
-            *(table.key, table.low, table.span.astype(np.int64), table.loss),
-            *(loss_threshold(table.loss).astype(np.int64), table.profile, table.laws),
-            *(table.samples, table.has_laws, wires.number, wires.free_at),
+            starts=topology.starts,
+            receiver=topology.receiver,
+            in_link=incoming.astype(np.uint32),
+            in_sender=topology.sender[incoming].astype(np.uint32),
+            in_weight=topology.weight[incoming],
+            in_key=table.key[incoming],
+            own_weight=topology.own_weight,
+            key=table.key,
+            low=table.low,
+            span=table.span.astype(np.int64),
+            loss=table.loss,
+            threshold=np.asarray(loss_threshold(table.loss), np.int64),
+            profile=table.profile,
+            laws=table.laws,
+            samples=table.samples,
+            has_laws=table.has_laws,
+            number=wires.number,
+            free_at=wires.free_at,
         )
         self.dense = np.zeros((0, 0))
         if topology.sites <= DENSE_UP_TO and 8 * topology.links >= topology.sites**2:
             self.dense = np.diag(topology.own_weight)
             self.dense[topology.receiver, topology.sender] = topology.weight
         columns = table.low, table.span, table.header, table.per_byte
-        self.alike = (
+        self.alike = bool(
             topology.degree.all()
             and not (table.has_laws or table.loss.any())
             and not any(np.ptp(column) for column in columns)
@@ -172,8 +180,9 @@ class Session:
         """
         tables, rounds = self._tables, self.rounds
         if self._fates_unwritten:  # go through it again, on copies of the links as they were
-            links = {"number": tables.first_number.copy(), "free_at": tables.first_free_at.copy()}
-            kernels.all_rounds(self._arrays.net._replace(**links), tables, self._arrays.dense)
+            number, free_at = tables.first_number.copy(), tables.first_free_at.copy()
+            net = self._arrays.net._replace(number=number, free_at=free_at)
+            kernels.all_rounds(net, tables, self._arrays.dense)
         known = np.arange(1, rounds + 1)[:, None] <= tables.closed
         closed = (known & (tables.times[1:] <= horizon)).sum(axis=0)
         entered = tables.closed >= 0

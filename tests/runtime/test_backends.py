@@ -135,7 +135,9 @@ def test_a_budget_ends_the_run_and_the_ledger_balances(backend, stop):
     result = netsim.simulate(program, RING, links=FAST, stop=stop, **backend)
     assert result.status == "budget"
     assert result.ledger.balanced
-    assert result.messages.in_flight > 0
+    assert result.messages.sent > 0
+    if not backend:  # in real time, a run can end between two rounds
+        assert result.messages.in_flight > 0
 
 
 def test_a_payload_that_cant_travel_fails_the_run_with_the_reason(live):
