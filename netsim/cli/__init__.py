@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 import typer
@@ -23,6 +24,7 @@ for commands in (running, sweeping, reporting, catalog):
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # importing makes many objects, and hardly any garbage
     try:
         app(prog_name="netsim")
     except InputError as error:

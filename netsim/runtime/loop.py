@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import gc
 import heapq
 import itertools
 import math
@@ -16,6 +17,8 @@ from netsim.base.units import SECOND
 # What happens first at one instant. After each event, every task that it woke runs until it waits.
 FAULT, DELIVERY, FORESIGHT, EXIT, TIMER = range(5)
 FOREVER = 2**62
+# Python looks for garbage whenever 700 more objects live, which one round's messages exceed.
+_GC_THRESHOLD = 30_000
 
 
 class Process:
@@ -170,12 +173,17 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
     def run(self, until: int = FOREVER, *, past_stalls: bool = False) -> None:
         """Go on until halted, interrupted, stalled, or every event through `until` is done."""
         asyncio._set_running_loop(self)
+        usual = gc.get_threshold()[0]
+        if relaxed := 0 < usual < _GC_THRESHOLD:
+            gc.set_threshold(_GC_THRESHOLD)
         try:
             self._run(until, past_stalls)
         except _Interrupt:
             self.halted = True
         finally:
             asyncio._set_running_loop(None)
+            if relaxed:
+                gc.set_threshold(usual)
 
     def _run(self, until: int, past_stalls: bool) -> None:
         agenda, ready, pop = self._agenda, self._ready, heapq.heappop

@@ -209,16 +209,17 @@ class Rounds:
             self._deadline.cancel()
             self._deadline = None
         plan, heard = self._plan(call), self.arrived.pop(self.last, {})
-        payloads = {
-            p: x for p in plan.weights if p in heard and (x := heard[p].payload) is not LOST
-        }
         if call.mixing:
+            payloads = {
+                p: x for p in plan.weights if p in heard and (x := heard[p].payload) is not LOST
+            }
             call.value = self._average(call, plan, payloads)
         else:
             ids, array = self._transport.topology.ids, np.ndarray
             call.value = {
-                ids[peer]: x.copy() if type(x) is array and x.dtype is FLOAT else copied(x, True)
-                for peer, x in payloads.items()
+                ids[p]: x.copy() if type(x) is array and x.dtype is FLOAT else copied(x, True)
+                for p in plan.weights
+                if p in heard and (x := heard[p].payload) is not LOST
             }
         call.round += 1
 

@@ -149,8 +149,8 @@ class Transport:
         while bucket := self._calendar.pop(time, None):  # links without delay refill it
             bucket.sort(key=_first)
             for _, link, envelope in bucket:
-                host = receivers[link]
-                if envelope.payload is LOST or envelope.payload is GONE:
+                host, payload = receivers[link], envelope.payload
+                if payload is LOST or payload is GONE:
                     pass
                 elif cuts[link] or host.state == "crashed":
                     envelope.account.rows[cuts[link] or CRASH][link] += 1

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import subprocess
 import sys
 
@@ -274,3 +275,14 @@ print(result.values, result.messages, result.virtual_time_s)
         monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
         outputs.add(subprocess.check_output([sys.executable, "-c", script]))
     assert len(outputs) == 1
+
+
+def test_the_garbage_collector_is_left_as_it_was_found():
+    async def program(site):
+        await site.exchange(1)
+        raise ValueError
+
+    before = gc.get_threshold()
+    with pytest.raises(netsim.SiteFailed):
+        netsim.simulate(program, PAIR)
+    assert gc.get_threshold() == before
