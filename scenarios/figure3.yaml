@@ -11,9 +11,9 @@ algorithm:
     kind: cloud_ksvd
     atoms: 400
     sparsity: 10
-    iterations: 20
+    iterations: 40
     power_iterations: 5
     consensus: {kind: weighted, rounds: 20}
 baselines: [centralized, local]
-evaluation: {holdout: 0.1667, samples: 500, sites: 2, every: 5} # 1,000 of each 6,000 held out
+evaluation: {holdout: 0.1667, samples: 500, sites: 2, every: 10} # 1,000 of each 6,000 held out
 sweep: {trials: 5}
