@@ -139,8 +139,13 @@ def read_yaml(text: bytes | str, name: str) -> tuple[Any, Node | None]:
     except RecursionError:
         raise _too_deep(name) from None
     except MarkedYAMLError as error:
-        line = (error.problem_mark or error.context_mark).line + 1
-        raise InputError(f"{name}:{line}: not valid YAML: {error.problem}") from None
+        mark = error.problem_mark or error.context_mark
+        problem = f"{name}:{mark.line + 1}: not valid YAML: {error.problem}"
+        before, unseen, _ = (getattr(mark, "buffer", None) or "").partition("\N{NO-BREAK SPACE}")
+        if unseen:
+            line = before.count("\n") + 1
+            problem += f". Line {line} has a no-break space, which YAML does not take for a space"
+        raise InputError(problem) from None
     except InputError:
         raise
     except (YAMLError, ValueError, TypeError) as error:
