@@ -22,8 +22,12 @@ class AllAtoms(DictionaryLearner):
     momentum: float = Field(0.5, ge=0, lt=1, description="The share of a move that is repeated.")
 
     def moved(self, atoms: np.ndarray, before: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """Momentum makes up for K-SVD's head start: it updates each atom in view of the last."""
-        return unit_or(target + self.momentum * (atoms - before), atoms)
+        """Momentum makes up for K-SVD's head start: it updates each atom in view of the last.
+
+        A coarse codec delivers steps late, and full momentum on top of that would overshoot.
+        """
+        momentum = self.momentum * (self.compression.damping() if self.compression else 1)
+        return unit_or(target + momentum * (atoms - before), atoms)
 
     def baseline(self, name: str, task: Representation) -> Algorithm:
         return KSVD(atoms=self.atoms, sparsity=self.sparsity, iterations=self.iterations)

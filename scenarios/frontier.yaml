@@ -19,6 +19,7 @@ sweep:
       lean, float64: &lean {kind: lean_ksvd, atoms: 50, iterations: 40, compression: null}
       lean, float32: {<<: *lean, compression: float32}
       lean, float16: {<<: *lean, compression: float16}
+      lean, top 25%: {<<: *lean, compression: top_k}
       lean, top 10%: {<<: *lean, compression: {kind: top_k, fraction: 0.1}}
       lean, 4 bits: {<<: *lean, compression: {kind: quantized, bits: 4}}
-      lean, 2 bits: {<<: *lean, compression: {kind: quantized, bits: 2}}
+      lean, 2 bits: {<<: *lean, compression: {kind: quantized, bits: 2, error_feedback: false}}

@@ -33,6 +33,10 @@ class Codec(Plugin):
         """The share of a usual averaging step that stays stable on decoded values."""
         return 1.0
 
+    def _encode_for_feedback(self, x: np.ndarray, rng: np.random.Generator) -> bytes:
+        """The error must be smaller than x, or what is owed grows without bound."""
+        return self.encode(x, rng)
+
 
 def _peak(x: np.ndarray) -> np.float64:
     return np.float64(np.abs(x).max(initial=0) or 1)
@@ -91,13 +95,20 @@ class Quantized(Codec):
     # Levels lie evenly from -scale to scale with one at zero, so that zero stays zero.
 
     def encode(self, x: np.ndarray, rng: np.random.Generator) -> bytes:
+        return self._rounded(x, rng.random(x.shape))
+
+    def _encode_for_feedback(self, x: np.ndarray, rng: np.random.Generator) -> bytes:
+        """On three levels, chance can err by the whole scale, and the nearest level by half."""
+        return self._rounded(x, np.full(x.shape, 0.5)) if self.bits == 2 else self.encode(x, rng)
+
+    def _rounded(self, x: np.ndarray, lift: np.ndarray) -> bytes:
         rows = x.reshape(-1, x.shape[-1])
         peak, half = _peak(rows), 2 ** (self.bits - 1) - 1
         with np.errstate(divide="ignore", invalid="ignore"):
             below = np.floor(-8 * np.log2(np.abs(rows).max(axis=1) / peak))
             below = np.nan_to_num(below).clip(0, 255).astype(np.uint8)
             exact = rows / self._scales(float(peak), below) * half + half
-            levels = np.floor(exact + rng.random(rows.shape)).clip(0, 2 * half).astype(np.uint16)
+            levels = np.floor(exact + lift.reshape(rows.shape)).clip(0, 2 * half).astype(np.uint16)
         bits = (levels[..., None] >> np.arange(self.bits, dtype=np.uint16)) & 1
         return peak.tobytes() + below.tobytes() + np.packbits(bits.astype(np.uint8)).tobytes()
 
@@ -151,10 +162,11 @@ class ErrorFeedback:
         self._owed: np.ndarray | float = 0.0
 
     def encode(self, x: np.ndarray) -> bytes:
+        if not self._codec.error_feedback:
+            return self._codec.encode(x, self._rng)
         wanted = x + self._owed
-        data = self._codec.encode(wanted, self._rng)
-        if self._codec.error_feedback:
-            self._owed = wanted - self._codec.decode(data, x.shape)
+        data = self._codec._encode_for_feedback(wanted, self._rng)
+        self._owed = wanted - self._codec.decode(data, x.shape)
         return data
 
 

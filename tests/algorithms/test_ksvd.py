@@ -154,3 +154,13 @@ def test_async_ksvd_is_not_held_up_by_a_straggler_and_records_staleness():
     assert slowed.sites["waiting_s"] == [0] * 5
     assert slowed.sites["sent"][0] < 8 * 4
     assert np.mean(slowed.curve["staleness_s"]) > 1.5 * np.mean(even.curve["staleness_s"]) > 0
+
+
+@pytest.mark.parametrize("codec", [{"kind": "quantized", "bits": 2}, {"kind": "top_k"}])
+def test_lean_ksvd_still_learns_under_a_coarse_codec(codec):
+    def error(compression):
+        lean = {"kind": "lean_ksvd", "iterations": 30, "compression": compression}
+        runs = [run(lean, seed=seed, baselines=[]) for seed in range(1, 6)]
+        return np.mean([result.metrics["error"] for result in runs])
+
+    assert error(codec) < 1.25 * error(None)

@@ -42,6 +42,14 @@ def test_error_feedback_makes_up_what_was_lost(codec):
     assert np.abs(np.mean(received, axis=0) - X).max() < 0.02
 
 
+@pytest.mark.parametrize("bits", [2, 3, 4])
+def test_what_error_feedback_owes_stays_bounded_on_long_rows(bits):
+    codec, rng = Quantized(bits=bits), np.random.default_rng(0)
+    sender = ErrorFeedback(codec, rng)
+    for x in rng.uniform(-1, 1, size=(300, 2, 256)):
+        assert np.abs(codec.decode(sender.encode(x), x.shape)).max() < 2.5
+
+
 @pytest.mark.parametrize("block", [block for block, _, _ in SIZES])
 def test_compressed_averaging_keeps_the_mean_and_nears_it(block):
     async def program(site):
