@@ -85,4 +85,3 @@ def check(file: File, settings: Settings = None) -> None:
     print(describe(experiment))
     if experiment.scenario.sweep:
         print(sweeping.check_cells(source))
-    gc.freeze()  # or exiting walks all that was imported, for a seventh of this command's time

@@ -126,8 +126,8 @@ def main():
         for _ in range(arguments.repeats):
             for name, row in ROWS.items():
                 rates[name].append(rate(row))
-    if arguments.whole:
-        rates["all of erdos_renyi.yaml"].append(whole_run())
+            if arguments.whole:
+                rates["all of erdos_renyi.yaml"].append(whole_run())
     peer = statistics.median(rates["plain SimPy"])
     for name, measured in rates.items():
         median = statistics.median(measured)
