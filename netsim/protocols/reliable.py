@@ -157,29 +157,30 @@ class Reliable:
         return 2 * (delay(me, peer, size) + delay(peer, me, size)) + 1e-6
 
     def _start(self, name: Hashable, kind: int, payload: Any) -> None:
-        peer, loop = self._peers[name], asyncio.get_running_loop()
+        peer = self._peers[name]
         number, peer.next_out = peer.next_out, peer.next_out + 1
         self._largest = max(self._largest, HEADER.size + size_of(payload))
+        self._attempt(name, kind, number, payload, 1)
 
-        def attempt(count: int) -> None:
-            lowest = next(iter(peer.unacked), number)
-            header = HEADER.pack(kind, self.site.incarnation, number, lowest)
-            self.site.send(name, (header, payload), TAG)
-            if name not in self.suspected:
-                wait = self._timeout(name) * min(4, 1.25 ** (count - 1))
-                peer.unacked[number] = loop.call_later(wait, retry, count + 1), count
+    def _attempt(self, name: Hashable, kind: int, number: int, payload: Any, count: int) -> None:
+        unacked = self._peers[name].unacked
+        header = HEADER.pack(kind, self.site.incarnation, number, next(iter(unacked), number))
+        self.site.send(name, (header, payload), TAG)
+        if name not in self.suspected:
+            wait = self._timeout(name) * min(4, 1.25 ** (count - 1))
+            again = name, kind, number, payload, count + 1
+            timer = asyncio.get_running_loop().call_later(wait, self._retry, *again)
+            unacked[number] = timer, count
 
-        def retry(count: int) -> None:
-            if count <= self._attempts:
-                with self.site.phase("reliable.retry"):
-                    attempt(count)
-            else:
-                _forget(peer)
-                self.suspected.add(name)
-                self.on_change(name)
-                self._news.set()
-
-        attempt(1)
+    def _retry(self, name: Hashable, kind: int, number: int, payload: Any, count: int) -> None:
+        if count <= self._attempts:
+            with self.site.phase("reliable.retry"):
+                self._attempt(name, kind, number, payload, count)
+        else:
+            _forget(self._peers[name])
+            self.suspected.add(name)
+            self.on_change(name)
+            self._news.set()
 
     async def _serve(self) -> None:
         while True:
