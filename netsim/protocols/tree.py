@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import struct
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from netsim.base import seeds
@@ -13,14 +15,16 @@ from netsim.runtime.site import Site
 T = TypeVar("T")
 Name = tuple[int, int]  # of a tree: how many rebuilds came before it, and its root's rank
 ANNOUNCEMENT = struct.Struct("<IQ?")  # a name, and whether the receiver is the sender's parent
+HEAD_START = 64  # hops of site 0's announcement that others wait for, to spare an election
 
 
 class Tree:
     """Use as `async with Tree(site) as tree`, at every site.
 
-    Each site starts a tree of its own and joins any with a greater name that a neighbour announces,
-    so the greatest spans the network; site 0 is its first root. A site that loses its parent or a
-    child, or sees a neighbour come back, starts a tree with a greater name than any it knows.
+    A site joins any tree with a greater name than its own that a neighbour announces, so the
+    greatest spans the network. Site 0 starts the first, and any other site only if that is slow to
+    reach it. A site that loses its parent or a child, or sees a neighbour come back, starts a tree
+    with a greater name than any it knows.
 
     Sites may then be at different points of their work, so on each new tree they first `agree`:
 
@@ -44,10 +48,17 @@ class Tree:
         self._undeclared: set[Hashable] = set()  # neighbours whose last word was of another tree
         self._children: set[Hashable] = set()
         self._values: dict[Hashable, Any] = {}  # from children and the parent, on this tree
+        self._joined = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         await self._link.__aenter__()
-        self._join(self._name, None)
+        site = self._site
+        if site.index and site.neighbors and not site.incarnation:
+            hop = site.prior.longest_delay(2 * ANNOUNCEMENT.size)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._joined.wait(), HEAD_START * hop)
+        if not self._joined.is_set():
+            self._join(self._name, None)
         return self
 
     async def __aexit__(self, *failure: Any) -> None:
@@ -108,6 +119,7 @@ class Tree:
 
     def _join(self, name: Name, parent: Hashable | None) -> None:
         self._name, self.parent, self._values, self.is_new = name, parent, {}, True
+        self._joined.set()
         self._undeclared, self._children = set(self._site.neighbors), set()
         for peer in self._heard:
             self._place(peer)

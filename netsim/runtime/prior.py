@@ -16,6 +16,7 @@ class Prior:
         self._table = table
         self.used: set[str] = set()
         self._lines: dict[tuple[SiteId, SiteId], tuple[float, float]] = {}
+        self._longest: dict[int, float] = {}
 
     @property
     def diameter(self) -> int:
@@ -40,7 +41,9 @@ class Prior:
 
     def longest_delay(self, size: int = 0) -> float:
         """The most that `delay` is on any link."""
-        return float(self._delays(size).max(initial=0))
+        if size not in self._longest:  # every site asks, and it takes a pass over all links
+            self._longest[size] = float(self._delays(size).max(initial=0))
+        return self._longest[size]
 
     def _delays(self, size: int, links: int | slice = slice(None)) -> Any:
         self.used.add("nominal link delays")
