@@ -24,7 +24,6 @@ for commands in (running, sweeping, reporting, catalog):
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # importing makes many objects, and hardly any garbage
     try:
         app(prog_name="netsim")
     except InputError as error:

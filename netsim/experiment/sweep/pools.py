@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import signal
 import threading
@@ -93,6 +92,5 @@ def _serve(client: int) -> None:
             time.sleep(0.5)
         os._exit(1)
 
-    gc.set_threshold(100_000)  # importing makes many objects, and hardly any garbage
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
