@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import math
 import os
 import time
@@ -24,6 +25,7 @@ from netsim.report.sweep_findings import Findings
 from netsim.report.tables import write_csv
 
 TABLE_SHARE = 0.01  # of the client's time, spent on keeping results.csv up to date
+FOR_THE_REPORT = "netsim.report.sweep_page", "pandas", "scipy.special"
 
 
 def sweep(
@@ -102,6 +104,8 @@ class Study:
                     if self._folder:
                         stored.save_run(self._folder, cell, trial, run)
                     runs[cell.id, trial] = run
+                    for module in FOR_THE_REPORT if self._folder else ():
+                        importlib.import_module(module)  # while other workers are still busy
                     if time.monotonic() >= self._table_due:
                         self._write_table()
                     progress("runs", len(runs), total)

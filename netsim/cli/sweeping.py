@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -74,6 +75,7 @@ def sweep(
     except OSError as error:
         common.complain(f"{error}; {stored()}, and the same command resumes")
         raise typer.Exit(common.FAILED) from None
+    gc.freeze()  # or drawing sets off collections that walk all that was imported
     findings = Findings(study.contents, folder)
     print_sweep(findings, publish(findings, folder))
     if any(run.cause for run in runs.values()):
