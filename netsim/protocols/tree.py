@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import struct
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from netsim.base import seeds
@@ -55,8 +54,13 @@ class Tree:
         site = self._site
         if site.index and site.neighbors and not site.incarnation:
             hop = site.prior.longest_delay(2 * ANNOUNCEMENT.size)
-            with suppress(TimeoutError):
+            try:
                 await asyncio.wait_for(self._joined.wait(), HEAD_START * hop)
+            except TimeoutError:
+                pass
+            except asyncio.CancelledError:  # `async with` calls no exit for an entry that fails
+                await self.__aexit__(asyncio.CancelledError)
+                raise
         if not self._joined.is_set():
             self._join(self._name, None)
         return self
