@@ -22,6 +22,7 @@ from netsim.site.site import Site
 
 ACCOUNT = "netsim.account"  # in `site.storage`: the `next` number, and the mu squared `spent`
 STEPS = 8  # of the grid in a deviation of one site's noise; from 3 on, rounding tells nothing
+UNITS = {"row": "one row", "person": "all rows of one person", "file": "one whole file"}
 TAIL = 14  # deviations, beyond which `_normal` draws nothing
 
 
@@ -32,7 +33,7 @@ class Guarantee(Config):
     delta: float = Field(ge=1e-20, lt=1, description="The allowance for a greater loss.")
     colluders: int = Field(1, ge=0, description="The most sites that may pool what they know.")
     releases: Count = Field(1, description="The sums, failed ones too, that share the budget.")
-    unit: Literal["row", "person"] = Field("row", description="What is protected.")
+    unit: Literal["row", "person", "file"] = Field("row", description="One protected individual.")
 
     @property
     def mu(self) -> float:
@@ -49,7 +50,7 @@ class Guarantee(Config):
 
     def statement(self) -> str:
         """The guarantee in plain words."""
-        unit = "one row" if self.unit == "row" else "all rows of one person"
+        unit = UNITS[self.unit]
         others = {0: "no site", 1: "one other site"}.get(self.colluders)
         return (
             f"Differential privacy at epsilon {self.epsilon:g} and delta {self.delta:g}: adding or "
