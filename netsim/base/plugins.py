@@ -9,19 +9,22 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from pydantic import ModelWrapValidatorHandler, model_validator
 
 from netsim.base import seeds
 from netsim.base.config import FOLDER, Config
 from netsim.base.errors import InputError, suggest
+from netsim.base.migrations import current_name
 
 T = TypeVar("T")
 P = TypeVar("P", bound="Plugin")
 FILE_MODULE_PREFIX = "netsim_file_"
+_STORED = ContextVar("stored", default=False)  # whether the block being parsed may be a stranger's
 
 
 class Fields(dict[str, Any]):
@@ -70,10 +73,19 @@ class Plugin(Config):
         chosen, kind = find_kind(cls, kind)
         return chosen.model_validate({**block, "kind": kind})
 
+    @classmethod
+    def parse_stored(cls, block: Any, trust: bool = False) -> Self:
+        """As `parse`, for a block of a stored result. Only with `trust` is its code imported."""
+        token = _STORED.set(not trust)
+        try:
+            return cls.parse(block)
+        finally:
+            _STORED.reset(token)
+
 
 def kinds(head: type[P]) -> dict[str, Callable[[], type[P]]]:
     """Every named kind of a family, each with a function that loads its class."""
-    found = {name: it.load for name, it in registered(head.family).items() if ":" not in name}
+    found = {name: it.load for name, it in registered(head.family).items()}
     return dict(sorted((found | _built_in(head)).items()))
 
 
@@ -86,7 +98,7 @@ def _built_in(head: type[P]) -> dict[str, Callable[[], type[P]]]:
 
 
 def registered(family: str) -> dict[str, importlib.metadata.EntryPoint]:
-    """A family's entry points. One named `module:Name` is an alias for a class that has moved."""
+    """A family's entry points, by name."""
     return {point.name: point for point in _entry_points().select(group=f"netsim.{family}")}
 
 
@@ -110,13 +122,34 @@ def address(member: type) -> str:
 
 def find_kind(head: type[P], kind: str) -> tuple[type[P], str]:
     """The class that `kind` names, and a spelling of `kind` that finds it from any folder."""
-    if ":" not in kind:
-        load = _built_in(head).get(kind) or kinds(head).get(kind)
+    if ":" not in (name := current_name(kind)):
+        load = _built_in(head).get(name) or kinds(head).get(name)
         if load is None:
             raise InputError(f"unknown kind {kind!r}; {suggest(kind, kinds(head))}", "kind")
         return load(), kind
-    if alias := registered(getattr(head, "family", "")).get(kind):
-        return alias.load(), kind
+    if _STORED.get():
+        return find_stored(head, head.family, kind), kind
+    return import_class(head, kind)
+
+
+def find_stored(head: type[T], family: str, name: str) -> type[T]:
+    """The class that a stored file names. The file may be a stranger's, so it imports nothing.
+
+    An installed plug-in is found, and so is a class that this process has already defined.
+    """
+    if point := registered(family).get(current_name(name)):
+        return point.load()
+    member = name.rpartition(":")[2]
+    if defined := [it for it in descendants(head) if it.__name__ == member and address(it) == name]:
+        return defined[-1]
+    raise InputError(
+        f"{name} is not an installed plug-in, and opening a result runs no code that it names; "
+        "if you trust that code, import it first, or pass --trust"
+    )
+
+
+def import_class(head: type[T], kind: str) -> tuple[type[T], str]:
+    """Import `module:Name` or `file.py:Name`. Also gives a spelling that works from any folder."""
     where, _, name = kind.rpartition(":")
     path = FOLDER.get() / (where if where.endswith(".py") else f"{where}.py")
     try:

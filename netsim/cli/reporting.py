@@ -14,26 +14,40 @@ if TYPE_CHECKING:
     from netsim.experiment.result import Result
 
 app = typer.Typer()
+Trust = Annotated[
+    bool,
+    typer.Option(
+        "--trust", help="Run the Python file that the result names as its task, for its figures."
+    ),
+]
 
 
 @app.command()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run or a sweep.")],
+    trust: Trust = False,
 ) -> None:
     """Redraw report.html and the figures from stored results."""
     from netsim.experiment import store
+    from netsim.experiment.tasks import import_task
     from netsim.report.run.page import draw_report
     from netsim.report.run.terminal import print_result
     from netsim.report.text import printable
 
     if _is_sweep(folder):
-        from netsim.studies import redraw
+        from netsim.studies import load_sweep, redraw
 
-        redraw(folder)
+        for run in load_sweep(folder).contents.runs.values() if trust else ():
+            if run.task:
+                import_task(run.task)
+        for problem in redraw(folder):
+            print(printable(f"warning: {problem}"))
         print(printable(f"Wrote {folder / 'report.html'}"))
         return
     result = _load(folder)
     store.check_destination(folder, overwrite=True)
+    if trust:
+        import_task(result.task)
     if result.site:
         from netsim.report.site import draw_site_report, print_site
 

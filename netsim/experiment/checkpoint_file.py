@@ -1,13 +1,15 @@
-"""An unfinished run on disk. It is a pickle, for the netsim that wrote it and no other."""
+"""An unfinished run on disk. It is a pickle, for the user and the netsim that wrote it."""
 
 from __future__ import annotations
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
+from netsim.base import seal
 from netsim.base.errors import InputError
 from netsim.emulator.checkpoints import Checkpoint
 from netsim.experiment.baselines import Baseline
@@ -28,7 +30,12 @@ class CheckpointFile:
 
     def read(self) -> None:
         try:
-            with self.path.open("rb") as file:
+            if (content := seal.unsealed(self.path.read_bytes())) is None:
+                raise InputError(
+                    f"can't read {self.path}: it is damaged, or was not sealed with your key, "
+                    f"{seal.key_path()}, and reading a checkpoint runs code; {START_ANEW}"
+                )
+            with io.BytesIO(content) as file:
                 self._check_identity(pickle.load(file))
                 self.baselines, self.checkpoint, self.warnings = pickle.load(file)
         except InputError:
@@ -44,9 +51,9 @@ class CheckpointFile:
     def write(self, checkpoint: Checkpoint | None) -> None:
         """A failure costs only the chance to resume, so the run goes on."""
         try:
-            with atomically(self.path) as scratch, scratch.open("wb") as file:
-                pickle.dump(self._identity, file)
-                cloudpickle.dump((self.baselines, checkpoint, self.warnings), file)
+            state = cloudpickle.dumps((self.baselines, checkpoint, self.warnings))
+            with atomically(self.path) as scratch:
+                scratch.write_bytes(seal.sealed(pickle.dumps(self._identity) + state))
         except (OSError, TypeError, pickle.PicklingError) as error:
             problem = f"no checkpoint could be written: {getattr(error, 'strerror', error)}"
             self.warnings += [problem] * (problem not in self.warnings)

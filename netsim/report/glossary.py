@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
 
+from netsim.base.errors import InputError
 from netsim.experiment.interfaces import Task
 from netsim.experiment.tasks import find_task
 from netsim.report.tables import Tabulation
@@ -27,16 +27,16 @@ COST_TERMS = ("message", "payload", "on wire", "virtual time")
 def glossary(tasks: Iterable[str], metrics: Iterable[str], terms: Iterable[str]) -> Tabulation:
     """The `metrics`, as the named `tasks` define them, and then some `terms` of netsim's own."""
     meanings: dict[str, str] = {}
-    averaged = True
+    unknown = "The mean over sites of what they last recorded under this name."
     for name in dict.fromkeys(tasks):
-        task = None
-        with suppress(Exception):  # the task's figures have already said that it is gone
+        try:
             task = find_task(name)
-            meanings |= task.meanings
-        averaged &= task is not None and task.evaluate is Task.evaluate
-    unknown = "The task does not define it."
-    if averaged:
-        unknown = "The mean over sites of what they last recorded under this name."
+        except InputError:
+            unknown = "Its task was not loaded."
+            continue
+        meanings |= task.meanings
+        if task.evaluate is not Task.evaluate:
+            unknown = "The task does not define it."
     groups = dict.fromkeys(metric.partition(".")[0] for metric in metrics)
     rows = [(group, meanings.get(group, unknown)) for group in groups]
     return Tabulation([], rows + [(term, TERMS[term]) for term in dict.fromkeys(terms)], names=2)

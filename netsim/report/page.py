@@ -14,6 +14,7 @@ from typing import Any
 
 import jinja2
 
+from netsim.base.errors import InputError
 from netsim.experiment.interfaces import Chart
 from netsim.experiment.store import write_text
 from netsim.report import charts
@@ -156,4 +157,5 @@ class _Renderer:
         try:
             yield
         except Exception as error:
-            self.problems.append(f"{what} could not be drawn: {type(error).__name__}: {error}")
+            cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            self.problems.append(f"{what} could not be drawn: {cause}")

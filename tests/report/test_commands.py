@@ -33,7 +33,7 @@ def two_runs(run, tmp_path):
 def test_report_redraws_the_same_files_in_a_new_process(cli, hostile, stored):
     shutil.rmtree(stored / "figures")
     (stored / "report.html").unlink()
-    done = cli("report", stored)
+    done = cli("report", stored, "--trust")
     assert (done.returncode, done.stderr) == (0, "")
     assert "Average reached error" in done.stdout
     for path in hostile.folder.rglob("*.*"):
@@ -45,14 +45,14 @@ def test_report_does_without_a_task_that_is_gone(command, stored, monkeypatch):
     result = json.loads((stored / "result.json").read_bytes())
     (stored / "result.json").write_text(json.dumps(result | {"task": "moved.py:Agreeing"}))
     (stored / "trace.json").touch()
-    assert "No such file or directory: 'moved.py'" in command("report", stored)
+    assert "moved.py:Agreeing is not an installed plug-in" in command("report", stored)
     assert (stored / "report.html").read_text("utf-8").count("<img") == 4
     assert (stored / "trace.json").exists()
 
 
 def test_report_hands_a_sweep_to_its_own_page(command, tmp_path, monkeypatch):
     redrawn = []
-    monkeypatch.setattr("netsim.studies.redraw", redrawn.append)
+    monkeypatch.setattr("netsim.studies.redraw", lambda at: redrawn.append(at) or [])
     (tmp_path / "results.csv").touch()
     assert str(tmp_path / "report.html") in command("report", tmp_path)
     assert redrawn == [tmp_path]

@@ -95,8 +95,10 @@ def _meanings(result: Result) -> Iterator[Content]:
 
 
 def _learned(result: Result) -> Iterator[Content]:
-    yield from find_task(result.task).figures(result)
-    yield summary.accuracy(result, details=True)
+    try:
+        yield from find_task(result.task).figures(result)
+    finally:
+        yield summary.accuracy(result, details=True)
 
 
 def _messages(result: Result) -> Iterator[Content]:
