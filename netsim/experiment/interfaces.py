@@ -313,6 +313,20 @@ class Algorithm(Plugin):
         """Sentences for `netsim check` to print that are no warnings."""
         return []
 
+    def enough_data(self, topology: Topology, task: Any, elsewhere: int) -> tuple[bool, str] | None:
+        """Whether the task's individuals and so many at other sites are enough, and why.
+
+        `netsim site --check` asks this of a method that has a guarantee.
+        """
+        return None
+
+    def ends_alike(self) -> bool:
+        """Whether all sites end with the same recorded arrays, which none need hide from another.
+
+        Real sites then make sure of it, and hand them to a site that returns after the end.
+        """
+        return False
+
     def guarantee(self) -> Guarantee | None:
         """The differential privacy that it promises for all that its sites send, if any."""
         return None

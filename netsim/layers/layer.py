@@ -55,6 +55,12 @@ class Layer(Port):
     def is_under_way(self, peer: Hashable, posted: int) -> bool:
         return self.inner.is_under_way(peer, posted)
 
+    async def await_quorum(self, sites: int) -> bool:
+        return await self.inner.await_quorum(sites)
+
+    def note_members(self, indexes: Collection[int]) -> None:
+        self.inner.note_members(indexes)
+
     def pack(self, payload: Any, series: Hashable) -> Any:
         return self.inner.pack(payload, series)
 

@@ -180,6 +180,13 @@ class Port(ABC):
         """Whether something posted by that time is still on its way, and so needs no retry yet."""
         return False
 
+    async def await_quorum(self, sites: int) -> bool:
+        """Wait, however long, until so many sites are in reach. False if the port can't tell."""
+        return False
+
+    def note_members(self, indexes: Collection[int]) -> None:  # noqa: B027 (few ports care)
+        """A sum was made of these sites' parts. A real site's result says who took part."""
+
     def pack(self, payload: Any, series: Hashable) -> Any:
         """A copy of `payload` as it would be sent. Values of one `series` follow each other."""
         return copied(payload)
