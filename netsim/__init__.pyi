@@ -11,6 +11,7 @@ from .base.errors import SiteFailed as SiteFailed
 from .base.errors import Stalled as Stalled
 from .base.errors import require as require
 from .base.limits import fit_in_memory as fit_in_memory
+from .base.plugins import Plugin as Plugin
 from .base.units import Count as Count
 from .base.units import Duration as Duration
 from .base.units import Size as Size

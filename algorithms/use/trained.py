@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from algorithms.coding.atoms import central, unit
 from algorithms.coding.by_class import class_errors
 from algorithms.coding.coders import Coder, Features, Lasso, Pursuit
-from algorithms.d4l import D4L, class_scores
+from algorithms.review.d4l import D4L, class_scores
 from netsim import Config, Count, InputError, Result, RunError
 
 

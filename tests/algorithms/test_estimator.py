@@ -175,5 +175,5 @@ def test_mistakes_in_coding_show_before_the_run(parameters, rows, message):
 
 
 def test_importing_the_package_does_not_load_scikit_learn():
-    code = "import sys, algorithms.cloud_ksvd; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, algorithms.review.cloud_ksvd; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -9,8 +9,8 @@ from sklearn.linear_model import orthogonal_mp
 
 import netsim
 from algorithms.coding.atoms import unit
-from algorithms.ksvd import KSVD
-from algorithms.lean_ksvd import LeanKSVD
+from algorithms.review.ksvd import KSVD
+from algorithms.schemes.tree import LeanKSVD
 from netsim.protocols import Quantized, TopK
 
 SMALL = {

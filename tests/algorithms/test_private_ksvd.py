@@ -11,8 +11,8 @@ from scipy import stats
 import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.omp import omp
-from algorithms.common.bounded import Bounds, directions
-from algorithms.private_ksvd import PrivateKSVD
+from algorithms.models.bounded import Bounds, directions
+from algorithms.schemes.private import PrivateKSVD
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.source import Source
 from netsim.protocols import Guarantee, PrivateSum

@@ -9,10 +9,10 @@ import pytest
 import netsim
 from algorithms.coding.atoms import recovery, unit
 from algorithms.coding.omp import ormp
-from algorithms.common.visit import Cargo, by_energy
 from algorithms.data.rows import Rows
-from algorithms.relay_ksvd import RelayKSVD
-from algorithms.ship_samples import ShipSamples
+from algorithms.schemes.relay import RelayKSVD
+from algorithms.schemes.ship import ShipSamples
+from algorithms.schemes.visit import Cargo, by_energy
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.source import Source
 

@@ -6,7 +6,7 @@ from sklearn.linear_model import Lasso
 
 import netsim
 from algorithms.coding.atoms import unit
-from algorithms.ksvd import KSVD
+from algorithms.review.ksvd import KSVD
 from algorithms.tasks import stability
 
 RNG = np.random.default_rng(0)

@@ -118,7 +118,7 @@ def test_data_is_pooled_only_when_asked(live, scenario):
 def test_a_lost_worker_is_its_sites_crashing(scenario, two_workers, tmp_path, blow):
     (tmp_path / "doomed.py").write_text(
         "import asyncio, os\n"
-        "from algorithms.cloud_ksvd import CloudKSVD\n"
+        "from algorithms.review.cloud_ksvd import CloudKSVD\n"
         "class Doomed(CloudKSVD):\n"
         "    async def iterate(self, site, average, state, iteration):\n"
         "        if (site.id, iteration) == (3, 1):\n"

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import netsim
-from algorithms.admm_ksvd import AdmmKSVD
 from algorithms.coding.atoms import turn, unit
 from algorithms.coding.sphere import best_on_sphere, spectrum
-from algorithms.ksvd import KSVD
+from algorithms.review.admm_ksvd import AdmmKSVD
+from algorithms.review.ksvd import KSVD
 
 
 def errors_of(rows_at_sites):

@@ -5,8 +5,8 @@ from scipy.special import log_softmax
 
 import netsim
 from algorithms.coding.atoms import unit
-from algorithms.d4l import D4L
 from algorithms.data.stream_feed import Feed
+from algorithms.review.d4l import D4L
 
 
 @pytest.mark.parametrize("classes", [2, 4])

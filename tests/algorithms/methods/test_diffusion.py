@@ -4,7 +4,7 @@ import numpy as np
 import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.lasso import fista, penalties
-from algorithms.diffusion import Diffusion
+from algorithms.review.diffusion import Diffusion
 
 
 def test_with_uniform_weights_an_iteration_is_a_gradient_step_on_the_pooled_data(

@@ -6,7 +6,7 @@ import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.omp import omp
 from algorithms.data.stream_feed import Feed
-from algorithms.drls import DRLS, count_streams
+from algorithms.review.drls import DRLS, count_streams
 
 
 def feed_of(rows, **rest):

@@ -12,13 +12,13 @@ from scipy.optimize import brentq
 from sklearn.linear_model import orthogonal_mp
 
 import netsim
-from algorithms.async_ksvd import AsyncKSVD
 from algorithms.common.dictionary import State
-from algorithms.d4l import D4L
 from algorithms.data.stream_feed import Feed
-from algorithms.drls import DRLS
-from algorithms.ksvd import KSVD, top_direction
-from algorithms.lean_ksvd import LeanKSVD
+from algorithms.review.d4l import D4L
+from algorithms.review.drls import DRLS
+from algorithms.review.ksvd import KSVD, top_direction
+from algorithms.schemes.asynchronous import AsyncKSVD
+from algorithms.schemes.tree import LeanKSVD
 
 GRAPH, N, K, DIM, T = nx.house_graph(), 5, 6, 5, 4
 DEGREE = np.array([GRAPH.degree[i] for i in range(N)])

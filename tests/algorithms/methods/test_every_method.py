@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import netsim
-from algorithms.d4l import D4L
 from algorithms.data.synthetic import Synthetic
-from algorithms.diffusion import Diffusion
-from algorithms.drls import DRLS
-from algorithms.extra_ao import ExtraAO
+from algorithms.review.d4l import D4L
+from algorithms.review.diffusion import Diffusion
+from algorithms.review.drls import DRLS
+from algorithms.review.extra_ao import ExtraAO
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.source import Source
 from netsim.site.steps import Steps

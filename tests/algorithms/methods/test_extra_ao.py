@@ -3,7 +3,7 @@ import pytest
 
 import netsim
 from algorithms.common import networked
-from algorithms.extra_ao import ExtraAO
+from algorithms.review.extra_ao import ExtraAO
 
 
 @pytest.fixture

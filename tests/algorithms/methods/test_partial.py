@@ -4,7 +4,7 @@ from sklearn.linear_model import ElasticNet
 
 import netsim
 from algorithms.coding.atoms import unit
-from algorithms.partial import Partial
+from algorithms.review.partial import Partial
 
 ATOMS = unit(np.random.default_rng(4).normal(size=(10, 6)))
 L1, L2 = 0.2, 0.5

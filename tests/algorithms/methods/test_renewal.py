@@ -10,8 +10,8 @@ from algorithms.coding.omp import omp
 from algorithms.common.dictionary import State
 from algorithms.common.renewal import Offers, helpers_for, needless
 from algorithms.data.stream_feed import Feed
-from algorithms.diffusion import Diffusion
-from algorithms.drls import DRLS
+from algorithms.review.diffusion import Diffusion
+from algorithms.review.drls import DRLS
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.source import Source
 

@@ -5,7 +5,7 @@ from sklearn.linear_model import orthogonal_mp
 import netsim
 from algorithms.coding.atoms import disagreement, recovery, turn, unit
 from algorithms.data.samples import Samples
-from algorithms.ksvd import KSVD
+from algorithms.review.ksvd import KSVD
 from algorithms.tasks.representation import Representation
 from netsim import Setting, Snapshot
 from netsim.experiment.interfaces import Evaluation

@@ -11,8 +11,8 @@ import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.lasso import fista, fista_flops
 from algorithms.common.dictionary import State
-from algorithms.common.networked import ball
-from algorithms.common.online import OnlineLearner
+from algorithms.review.networked import ball
+from algorithms.review.online import OnlineLearner
 from algorithms.tasks.discrimination import Discrimination
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from algorithms.coding.lasso import fista, fista_flops, penalties, relative_penalty, squared_norm
 from algorithms.common.dictionary import State
-from algorithms.common.networked import LassoLearner, ball, largest
+from algorithms.review.networked import LassoLearner, ball, largest
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic
 

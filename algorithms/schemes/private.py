@@ -10,9 +10,9 @@ from pydantic import Field
 
 import netsim
 from algorithms.coding.atoms import unit, unit_or
-from algorithms.common.bounded import Bounds, directions
 from algorithms.common.dictionary import DictionaryLearner, State
-from algorithms.ksvd import plain_ksvd
+from algorithms.models.bounded import Bounds, directions
+from algorithms.review.ksvd import plain_ksvd
 from algorithms.tasks.personal import Personal
 from netsim import Count, Duration, InputError, Site, Topology
 from netsim.protocols import Guarantee, PrivateSum, Traffic

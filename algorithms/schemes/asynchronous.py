@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding.atoms import unit_or
-from algorithms.common.all_atoms import AllAtoms
 from algorithms.common.dictionary import State
 from algorithms.common.renewal import Merge
-from algorithms.ksvd import plain_ksvd
+from algorithms.review.ksvd import plain_ksvd
+from algorithms.schemes.all_atoms import AllAtoms
 from algorithms.tasks.representation import Representation
 from netsim import Count, Duration, Site, Topology
 from netsim.protocols import Traffic

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from algorithms.coding.atoms import unit_or
 from algorithms.common.dictionary import DictionaryLearner, State
-from algorithms.common.networked import largest, neighbors_weight
-from algorithms.common.online import OnlineLearner
 from algorithms.common.renewal import Renewing
+from algorithms.review.networked import largest, neighbors_weight
+from algorithms.review.online import OnlineLearner
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic
 

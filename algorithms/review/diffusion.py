@@ -10,7 +10,7 @@ from pydantic import Field
 from algorithms.coding.atoms import unit_or
 from algorithms.coding.lasso import squared_norm
 from algorithms.common.dictionary import State
-from algorithms.common.networked import LassoLearner, taper
+from algorithms.review.networked import LassoLearner, taper
 from netsim import Count, Site
 from netsim.protocols import Channel
 

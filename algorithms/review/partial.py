@@ -11,8 +11,8 @@ from pydantic import Field
 import netsim
 from algorithms.coding.lasso import relative_penalty, soft, squared_norm
 from algorithms.common.dictionary import DictionaryLearner, State
-from algorithms.common.networked import Penalty, ball, largest, taper
-from algorithms.common.online import OnlineLearner
+from algorithms.review.networked import Penalty, ball, largest, taper
+from algorithms.review.online import OnlineLearner
 from algorithms.tasks.blocks import Blocks, owners
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic

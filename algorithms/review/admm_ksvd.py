@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.common.dictionary import State
-from algorithms.common.networked import NetworkedLearner, largest, neighbors_weight
 from algorithms.common.renewal import Renewing
-from algorithms.ksvd import plain_ksvd
+from algorithms.review.ksvd import plain_ksvd
+from algorithms.review.networked import NetworkedLearner, largest, neighbors_weight
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic
 

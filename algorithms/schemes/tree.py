@@ -8,10 +8,10 @@ import numpy as np
 from pydantic import Field, SerializeAsAny
 
 from algorithms.coding.atoms import unit
-from algorithms.common.all_atoms import AllAtoms
 from algorithms.common.dictionary import State
 from algorithms.common.renewal import Merge, Renewing
-from algorithms.ksvd import plain_ksvd
+from algorithms.review.ksvd import plain_ksvd
+from algorithms.schemes.all_atoms import AllAtoms
 from algorithms.tasks.representation import Representation
 from netsim import InputError, Site, Topology
 from netsim.protocols import Codec, ErrorFeedback, Float16, Quantized, Traffic, Tree

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from algorithms.coding.atoms import unit
 from algorithms.common.dictionary import State
-from algorithms.common.visit import Cargo, Visiting, on_the_way, trial_rows
 from algorithms.data.rows import Rows
+from algorithms.schemes.visit import Cargo, Visiting, on_the_way, trial_rows
 from algorithms.tasks.representation import Representation
 from netsim import Count, Site, Topology
 from netsim.protocols import Traffic, Walk

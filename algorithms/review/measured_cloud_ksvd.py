@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 import netsim
-from algorithms.cloud_ksvd import CloudKSVD
+from algorithms.review.cloud_ksvd import CloudKSVD
 from algorithms.tasks.stability import Stability
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from algorithms.coding.atoms import unit_or
 from algorithms.common.dictionary import DictionaryLearner, State
-from algorithms.ksvd import plain_ksvd
+from algorithms.review.ksvd import plain_ksvd
 from algorithms.tasks.representation import Representation
 from netsim import Count, InputError, Site, Topology
 from netsim.protocols import Traffic, nearest_neighbor_mixing, trimmed_mean

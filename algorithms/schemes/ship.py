@@ -11,9 +11,9 @@ from pydantic import Field
 
 from algorithms.coding.packing import pack, unpack
 from algorithms.common.dictionary import State
-from algorithms.common.visit import SCALES, Cargo, Visiting, trial_rows
 from algorithms.data.rows import Rows
-from algorithms.relay_ksvd import LEAST_STOPS, RelayKSVD
+from algorithms.schemes.relay import LEAST_STOPS, RelayKSVD
+from algorithms.schemes.visit import SCALES, Cargo, Visiting, trial_rows
 from algorithms.tasks.representation import Representation
 from netsim import Algorithm, Count, InputError, Site, Size, Topology
 from netsim.protocols import Encoded, Traffic, Tree

@@ -9,8 +9,8 @@ from pydantic import Field
 
 import netsim
 from algorithms.common.dictionary import DictionaryLearner, State
-from algorithms.common.networked import NetworkedLearner
 from algorithms.data.stream_feed import Feed
+from algorithms.review.networked import NetworkedLearner
 from algorithms.tasks.online import CLOCK, Online
 from netsim import Count, Site, Topology
 

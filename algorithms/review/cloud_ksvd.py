@@ -15,7 +15,7 @@ from algorithms.coding.atoms import turn, unit
 from algorithms.coding.codes import Codes
 from algorithms.common.dictionary import State
 from algorithms.common.renewal import Merge, Renewing
-from algorithms.ksvd import KSVD
+from algorithms.review.ksvd import KSVD
 from algorithms.tasks.representation import Representation
 from netsim import Count, InputError, Site, Topology
 from netsim.protocols import Average, Consensus, Traffic, Weighted, iterate, network_max

@@ -1,0 +1,1 @@
+"""What is learned. A model knows rows and parameters, and nothing of a network."""

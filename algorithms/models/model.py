@@ -1,0 +1,113 @@
+"""What a model implements, so that every scheme can learn it and every command can use it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from algorithms.coding.atoms import unit
+from algorithms.coding.coders import Coder
+from algorithms.coding.codes import Codes
+from algorithms.models.bounded import Bounds
+from algorithms.models.sums import Parameters, Sums
+from netsim import Plugin
+
+
+class Model(Plugin):
+    """What is learned: the `model` block of a scheme. A subclass's fields are its keys.
+
+    A model explains each row as a weighted sum of some of its directions. Write `size` and
+    `encode`; the rest has defaults.
+
+    Attributes:
+        scale_free: Whether twice a row has twice its code. If so, a scheme may draw rows in
+            proportion to their energy.
+        interchangeable: Whether any one direction may be replaced by any vector. If so, a scheme
+            may replace the least needed with others that it finds in the data.
+        one_sum: The longest row for which one `step` from all sites' `sums` is the answer.
+    """
+
+    family: ClassVar[str] = "models"
+    scale_free: ClassVar[bool] = False
+    interchangeable: ClassVar[bool] = False
+    one_sum: ClassVar[int] = 0
+
+    @property
+    def size(self) -> int:
+        """How many directions it has."""
+        raise NotImplementedError
+
+    @property
+    def tallies(self) -> int:
+        """How many further totals, such as counts of rows, follow the directions' in a usage.
+
+        If there are any, the usage travels and is stored with the directions, for `encode` to read.
+        Only its ratios mean anything, since schemes average it. It is all zeros at the start.
+        """
+        return 0
+
+    def check(self, dim: int) -> None:
+        """Raise `InputError` if its keys don't suit rows of this length."""
+
+    def start(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """The first directions, from no data. A row is a flattened cut of this shape."""
+        return self.project(rng.normal(size=(self.size, math.prod(shape))))
+
+    def encode(self, rows: np.ndarray, parameters: Parameters) -> Codes:
+        """Each row's directions and their coefficients. NaN in a row is a missing entry."""
+        raise NotImplementedError
+
+    def pull(self, codes: Codes) -> Sums:
+        """What these rows ask of each direction. `Sums.move` must be a safe step on a few rows."""
+        return Sums(*codes.pull())
+
+    def project(self, directions: np.ndarray) -> np.ndarray:
+        """The nearest directions that it allows, at unit length. They may come at any length."""
+        return unit(directions)
+
+    def sums(self, codes: Codes) -> Sums:
+        """What `step` needs, where a scheme adds it up over all sites. It may have more rows."""
+        return self.pull(codes)
+
+    def step(self, parameters: Parameters, sums: Sums) -> Parameters:
+        """Where all sites' `sums` lead. The scheme then applies `project`."""
+        return Parameters(parameters.directions + sums.move(), sums.usage)
+
+    def split(self, parameters: Parameters, rng: np.random.Generator) -> Parameters:
+        """With rarely used directions moved beside busy ones, judged by the usage alone.
+
+        Schemes call it early in a run, with the same `rng` at every site.
+        """
+        return parameters
+
+    def bounds(self, clip: float, rows_per_person: int) -> Bounds | None:
+        """Sums that one person moves by at most 1. Without them, `private` refuses the model."""
+        return None
+
+    def coder(
+        self, parameters: Parameters, *, center: bool = False, noise: float | None = None
+    ) -> Coder:
+        """What codes, restores and scores new rows. `noise` is the deviation of theirs, if known.
+
+        With `center`, each row's own mean is fitted beside its code.
+        """
+        return ModelCoder(
+            atoms=parameters.directions, center=center, model=self, usage=parameters.usage
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCoder(Coder):
+    """Codes rows as the model does while it learns."""
+
+    model: Model
+    usage: np.ndarray
+
+    def __str__(self) -> str:
+        return f"the model {self.model.kind}"
+
+    def _solve(self, rows: np.ndarray) -> np.ndarray:
+        return self.model.encode(rows, Parameters(self.atoms, self.usage)).dense()

@@ -1,0 +1,1 @@
+"""The review's methods, each as its listing reads."""

@@ -1,0 +1,1 @@
+"""How learning travels. A scheme moves sums or parameters between sites, for any model."""
