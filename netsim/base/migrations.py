@@ -7,6 +7,7 @@ _MOVED = {
     "algorithms.evaluation.discrimination:Discrimination": "discrimination",
     "algorithms.evaluation.online:Online": "online",
     "algorithms.evaluation.representation:Representation": "representation",
+    "algorithms.measured_cloud_ksvd:MeasuredCloudKSVD": "measured_cloud_ksvd",
     "algorithms.stability:MeasuredCloudKSVD": "measured_cloud_ksvd",
     "algorithms.stability:Stability": "stability",
 }
