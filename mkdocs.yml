@@ -1,21 +1,20 @@
 site_name: netsim
 site_description: A network emulator for sites that learn one sparse dictionary without pooling data
 site_dir: build/manual
-use_directory_urls: false  # so that the pages also open from a disk
 strict: true
 validation: {omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn}
-hooks: [docs/reference/generate.py]
 exclude_docs: |
   *.py
   __pycache__
 
 theme:
-  name: material
+  variant: classic
   font: false  # nothing comes from the network
   icon: {logo: material/graph-outline}
   palette: {primary: blue grey, accent: deep orange}
   features: [content.code.copy, navigation.footer, navigation.sections, toc.follow]
 extra_css: [reference/style.css]
+extra: {polyfills: [reference/iframe-worker.js]}  # or `offline` fetches one from the network
 
 markdown_extensions:
   - def_list
@@ -25,6 +24,18 @@ markdown_extensions:
 
 plugins:
   - search
+  - offline
+  - macros:
+      module_name: docs/reference/generate
+      on_error_fail: true
+      on_undefined: strict
+      render_by_default: false
+      force_render_paths: |
+        index.md
+        upgrading.md
+        reference/
+      j2_variable_start_string: "<!-- generate:"
+      j2_variable_end_string: "-->"
   - mkdocstrings:
       handlers:
         python:
@@ -48,6 +59,7 @@ nav:
       - start.md
       - scenarios.md
       - results.md
+      - upgrading.md
   - Learn from your data:
       - own-data.md
       - using.md

@@ -75,6 +75,6 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists(), target
-        if anchor and path.parent.name != "reference":  # whose headings `mkdocs build` checks
+        if anchor and path.parent.name != "reference":  # whose headings `zensical build` checks
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]

@@ -3,7 +3,9 @@
 import re
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
+import jinja2
 import pytest
 from pydantic import BaseModel
 
@@ -12,7 +14,7 @@ from netsim.experiment.result import Result
 from netsim.experiment.scenario import Scenario
 
 ROOT = Path(__file__).parents[1]
-pytest.importorskip("mkdocs")
+pytest.importorskip("griffe")
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +24,10 @@ def hooks():
 
 @pytest.fixture(scope="module")
 def pages(hooks):
+    jinja = jinja2.Environment(variable_start_string="<!-- generate:", variable_end_string="-->")
+    hooks["define_env"](SimpleNamespace(macros=jinja.globals))
     found = (ROOT / "docs/reference").glob("*.md")
-    return {page.stem: hooks["expand"](page.read_text(encoding="utf-8")) for page in found}
+    return {page.stem: jinja.from_string(page.read_text("utf-8")).render() for page in found}
 
 
 def undescribed(models, page):
@@ -33,7 +37,7 @@ def undescribed(models, page):
         f"{model.__name__}.{name}"
         for model in models
         for name, info in reference.in_order(model.model_fields)
-        if not (info.description and info.description in page and f"`{name}` <small>" in page)
+        if not (info.description and info.description in page and f"{name}` <small>" in page)
     ]
 
 

@@ -1,17 +1,15 @@
-"""MkDocs hooks that write the reference from the code, and make the README the front page.
+"""Zensical macros that write the reference from the code, and make the README the front page.
 
-In a page, `<!-- generate: keys links -->` stands for the text that `keys("links")` yields.
+In a page, `<!-- generate: keys("links") -->` stands for the paragraphs that this call yields.
 """
 
 import functools
 import importlib
 import inspect
-import re
 from pathlib import Path
 
 import griffe
 import typer
-from mkdocs.structure.files import File
 
 from algorithms.tasks.meanings import MEANINGS
 from netsim import Result
@@ -20,7 +18,6 @@ from netsim.experiment.scenario import Scenario
 from netsim.report.glossary import TERMS
 
 ROOT = Path(__file__).parents[2]
-MARK = re.compile(r"<!-- generate: (.*?) -->")
 PUBLIC = ("netsim", "netsim.protocols", "netsim.testing", "algorithms")
 MACHINERY = {"Layer", "Plugin", "Port"}  # what public classes have from these is not for users
 # These members are for netsim's own use, though their names don't say so.
@@ -40,21 +37,19 @@ INTERNAL = {
 }
 
 
-def on_files(files, config):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    files.append(File.generated(config, "index.md", content=readme.replace("](docs/", "](")))
+def define_env(env):
+    for paragraphs in (included, commands, keys, result, metrics, terms, python):
+        env.macros[paragraphs.__name__] = functools.partial(_joined, paragraphs)
 
 
-def on_page_markdown(markdown, **_):
-    return expand(markdown).replace("](../README.md", "](index.md")
+def _joined(paragraphs, *arguments):
+    return "\n\n".join(paragraphs(*arguments))
 
 
-def expand(markdown):
-    def generated(mark):
-        name, *arguments = mark[1].split()
-        return "\n\n".join(globals()[name](*arguments))
-
-    return MARK.sub(generated, markdown)
+def included(name):
+    """A file from the top of the repository, with its links as the manual needs them."""
+    text = (ROOT / name).read_text(encoding="utf-8")
+    yield text.replace("](docs/", "](").replace("](CHANGELOG.md", "](upgrading.md")
 
 
 def entry(term, meaning, note=""):
@@ -72,17 +67,18 @@ def commands():
             yield entry(term, it.help, note)
 
 
-def fields(model, without=()):
+def fields(model, without=(), block=""):
+    """With `block`, keys are spelled in full, as `--set` takes them and readers search for them."""
     for name, info in reference.in_order(model.model_fields):
         if name not in without:
             default = reference.default_of(info)
             note = "required" if info.is_required() else default and f"default `{default}`"
-            yield entry(name, reference.meaning_of(info), note)
+            yield entry(f"{block}.{name}".lstrip("."), reference.meaning_of(info), note)
 
 
-def section(heading, model, without=()):
+def section(heading, block, model, without=()):
     yield f"{heading}\n\n{reference.prose(model)}"
-    yield from fields(model, without)
+    yield from fields(model, without, "faults.N" if block == "faults" else block)
 
 
 def keys(*names):
@@ -92,15 +88,15 @@ def keys(*names):
     heads = {key: head for head, key in reference.FAMILIES.items()}
     for key in names:
         model = heads.get(key) or reference.BLOCKS[key]
-        yield from section(f"## {key}", model)
+        yield from section(f"## {key}", key, model)
         members = reference.installed(model)[0] if key in heads else {}
         for kind, member in members.items():
             own = member.model_fields
             shared = [n for n, it in model.model_fields.items() if repr(own[n]) == repr(it)]
-            yield from section(f"### {kind}", member, shared)
+            yield from section(f"### {kind}", key, member, shared)
         for name, block in reference.nested(model, *members.values()).items():
             inherited = block.__base__.model_fields if issubclass(model, block.__base__) else ()
-            yield from section(f"### {key}.{name}", block, inherited)
+            yield from section(f"### {key}.{name}", f"{key}.{name}", block, inherited)
 
 
 def result():
