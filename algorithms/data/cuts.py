@@ -1,10 +1,11 @@
-"""The windows of a signal or the patches of a picture, as rows that are made when asked for."""
+"""Windows, patches or blocks of an array, as rows that are made when asked for."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,30 +25,35 @@ def numbered(which: slice | np.ndarray, count: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
-    """Rows of the shape `size`, cut every `hop` steps from the first two axes of `whole`.
+    """Rows of the shape `size`, cut every `hop` steps along the first axes of `whole`.
 
-    A picture has the shape (height, width), and 3 if in colour. A signal has the shape (time,
-    channels) and is cut with a width of 1, so that each channel has windows of its own.
+    A row takes all of any further axes. So a size of (64, 1) gives each channel of a signal
+    windows of its own, (64,) gives windows of all channels together, (1, 8, 8) gives patches of
+    each picture in a stack, and (1,) gives the rows of a table.
     """
 
     whole: np.ndarray
-    size: tuple[int, int]
-    hop: tuple[int, int]
+    size: tuple[int, ...]
+    hop: tuple[int, ...]
     cover: bool = False  # adds cuts flush with the far edges, where the hops stop short of them
 
-    @property
-    def grid(self) -> tuple[int, int]:
-        """How many cuts there are down and across. Rows come in that order."""
+    @cached_property
+    def grid(self) -> tuple[int, ...]:
+        """How many cuts there are along each axis. Rows come in that order."""
         steps = math.ceil if self.cover else math.floor
-        down, across = (
+        return tuple(
             steps((length - size) / hop) + 1 if length >= size else 0
             for length, size, hop in zip(self.whole.shape, self.size, self.hop, strict=False)
         )
-        return down, across
+
+    @property
+    def piece(self) -> tuple[int, ...]:
+        """The shape of one cut, on every axis of the whole."""
+        return self.size + self.whole.shape[len(self.size) :]
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self), math.prod(self.size + self.whole.shape[2:])
+        return len(self), math.prod(self.piece)
 
     @property
     def dtype(self) -> np.dtype:
@@ -59,31 +65,48 @@ class Cuts:
     def __getitem__(self, which: slice | np.ndarray) -> np.ndarray:
         if not len(numbers := numbered(which, len(self))):
             return np.empty((0, self.shape[1]), self.dtype)
-        every = sliding_window_view(self.whole, self.size + self.whole.shape[2:])
+        every = sliding_window_view(self.whole, self.piece)
         return every[self.corners(numbers)].reshape(len(numbers), -1)
 
     def batches(self) -> Iterator[np.ndarray]:
         return (self[batch] for batch in in_batches(*self.shape))
 
-    def join(self, batches: Iterable[np.ndarray]) -> np.ndarray:
-        """The whole that new rows make, in the order of the cuts. Overlaps are averaged."""
-        total, done = np.zeros(self.whole.shape), 0
-        count = np.zeros(total.shape[:2] + (1,) * (total.ndim - 2))
+    def join(self, batches: Iterable[np.ndarray], weights: np.ndarray | None = None) -> np.ndarray:
+        """The whole that new rows make, in the order of the cuts.
+
+        Overlaps are averaged, by the cuts' `weights` if given. What has no weight is NaN.
+        """
+        shape, done = self.whole.shape, 0
+        total = np.zeros(math.prod(shape))
+        inside = np.ravel_multi_index(tuple(np.indices(self.piece)), shape).ravel()
         for rows in batches:
-            tops, lefts = self.corners(np.arange(done, done + len(rows)))
-            pieces = rows.reshape(len(rows), *self.size, *total.shape[2:])
-            for down, right in np.ndindex(self.size):
-                total[tops + down, lefts + right] += pieces[:, down, right]
-                count[tops + down, lefts + right] += 1
-            done += len(rows)
+            numbers = np.arange(done, done := done + len(rows))
+            if done > len(self) or not len(rows):
+                continue
+            firsts = np.ravel_multi_index(self.corners(numbers), shape[: len(self.size)])
+            places = firsts[:, None] * math.prod(shape[len(self.size) :]) + inside
+            weighted = rows if weights is None else rows * weights[numbers, None]
+            np.add.at(total, places.ravel(), weighted.ravel())
         if done != len(self):
             raise ValueError(f"got {done:,} rows for {len(self):,} cuts")
-        return total / np.where(count, count, np.nan)
+        count = self._coverage(np.ones(len(self)) if weights is None else weights)
+        return total.reshape(shape) / np.where(count > 0, count, np.nan)
+
+    def _coverage(self, weights: np.ndarray) -> np.ndarray:
+        """The total weight of the cuts over each value, found an axis at a time."""
+        count = weights.reshape(self.grid)
+        for axis, size in enumerate(self.size):
+            own = np.moveaxis(count, axis, 0)
+            spread = np.zeros((self.whole.shape[axis], *own.shape[1:]))
+            for step in range(size):
+                spread[self._starts(axis, np.arange(len(own))) + step] += own
+            count = np.moveaxis(spread, 0, axis)
+        return count.reshape(count.shape + (1,) * (self.whole.ndim - count.ndim))
 
     def corners(self, numbers: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Where these cuts begin, on the first axis and on the second."""
+        """Where these cuts begin, on each axis that is cut."""
         places = np.unravel_index(numbers, self.grid)
-        return tuple(
-            np.minimum(places[axis] * self.hop[axis], self.whole.shape[axis] - self.size[axis])
-            for axis in (0, 1)
-        )
+        return tuple(self._starts(axis, own) for axis, own in enumerate(places))
+
+    def _starts(self, axis: int, places: np.ndarray) -> np.ndarray:
+        return np.minimum(places * self.hop[axis], self.whole.shape[axis] - self.size[axis])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -15,13 +17,14 @@ import netsim
 from algorithms.data.formats import SheetFormat
 from algorithms.data.owners import matching_files, natural, owners, rows_by_site
 from algorithms.data.preparation import Preparation
-from algorithms.data.rows import AsFloats, Rows
+from algorithms.data.rows import AsFloats, ByRow, Rows
 from algorithms.data.samples import Samples
 from algorithms.data.sheet import Sheet
 from algorithms.data.split import Split
 from netsim import Count, InputError, ScenarioPath, Setting
 
 NOTES = 10  # on files, of which there may be thousands
+UNLISTED = "list them: a site sees only its own labels, and those that it finds must not leave it"
 
 
 def _path_or_mapping(value: Any) -> Any:
@@ -69,8 +72,18 @@ class Files(SheetFormat, netsim.DataSource):
     held_out: Paths | None = Field(
         None, description="Files to test on, named as in `path`. Then all of `path` is trained on."
     )
+    new: Paths | None = Field(
+        None,
+        description="Files of persons whom no site has, to test on as well. By default a site "
+        "that has many persons or files sets some aside whole.",
+    )
     classes: tuple[str | int, ...] = Field(
-        (), description="The labels, in order; by default those that occur."
+        (),
+        description="The labels, in order; by default those that occur. Real sites and private "
+        "runs must list them.",
+    )
+    shape: tuple[Count, ...] | None = Field(
+        None, description="The shape of a row that is a flattened picture, such as [8, 8]."
     )
     dim: Count | None = Field(None, description="A sample's length, where no file can show it.")
 
@@ -80,38 +93,61 @@ class Files(SheetFormat, netsim.DataSource):
             raise InputError("with a file for each site, put this column in `ignore`", "site")
         if self.split != Split() and (_file_a_site(self.path) or self.site is not None):
             raise InputError("the data already says which site holds each row", "split")
-        if self.site is not None and self.held_out and _file_a_site(self.held_out):
-            raise InputError("with a `site` column, this should be one file too", "held_out")
+        for key, path in self._tests.items():
+            if self.site is not None and _file_a_site(path):
+                raise InputError("with a `site` column, this should be one file too", key)
         return self
+
+    @property
+    def _tests(self) -> dict[str, Path | dict[str, Path]]:
+        return {key: path for key in ("held_out", "new") if (path := getattr(self, key))}
 
     def belongs_to_sites(self) -> bool:
         return _file_a_site(self.path)
 
     def at_site(self, name: str) -> Files:
         """A single file is all the site's own, unless a `site` column or a `split` divides it."""
+        if self.label is not None and not self.classes:
+            raise InputError(UNLISTED, "data", "classes")
         if self.site is not None or self.split != Split():
             return self
-        paths = {"path": self.path, "held_out": self.held_out}
-        own = {key: {name: path} for key, path in paths.items() if path and not _file_a_site(path)}
+        paths = {"path": self.path, **self._tests}
+        own = {key: {name: path} for key, path in paths.items() if not _file_a_site(path)}
         return self.model_copy(update=own)
 
     def load(self, setting: Setting) -> Samples:
         with _under("path"):
             sheets, train, notes = self._read(self.path, self.split, setting)
             self._common_dim(sheets)
-        if self.held_out is None:
-            parts = {index: sheet.divide(setting, index) for index, sheet in train.items()}
-            train, test = ({index: pair[n] for index, pair in parts.items()} for n in (0, 1))
-            if self.person is not None or self.window or self.patch:
-                notes += _none_held_out(setting, test)
-        else:
-            with _under("held_out"):
-                others, test, more = self._read(self.held_out, Split(), setting)
-                _check_apart(sheets, others)
+        learned, tests = list(sheets), {}
+        for key, path in self._tests.items():
+            with _under(key):
+                others, tests[key], more = self._read(path, Split(), setting)
+                _check_apart(learned, others)
                 sheets, notes = sheets + others, notes + more
                 self._common_dim(sheets)
+        if whole := self._held_out_whole(setting, sheets):
+            train, tests[whole] = _unzipped(
+                {i: s.divide_persons(setting) for i, s in train.items()}
+            )
+        if "held_out" not in tests:
+            train, tests["held_out"] = _unzipped(
+                {i: s.divide(setting, i) for i, s in train.items()}
+            )
+        if self.held_out is None and self.unit != "row":
+            notes += _none_held_out(setting, tests["held_out"])
+        if self.person is not None:
+            notes += _scattered_persons(train, tests["new"] if self.new else {})
         with _under("path"):
-            return self._samples(setting, sheets, train, test, notes)
+            return self._samples(setting, sheets, train, tests, notes)
+
+    def _held_out_whole(self, setting: Setting, sheets: list[Sheet]) -> str | None:
+        """Under which key some individuals are set aside whole, if any are."""
+        if self._tests or self.unit == "row":
+            return None
+        if self._classes(sheets, setting):  # a classifier would recognise the persons that it saw
+            return "held_out" if self.unit == "person" else None
+        return None if setting.private else "new"  # noise makes every individual precious
 
     def _read(self, path: Path | dict[str, Path], split: Split, setting: Setting) -> _Found:
         if isinstance(path, dict) or _file_a_site(path):
@@ -120,9 +156,11 @@ class Files(SheetFormat, netsim.DataSource):
         if not len(sheet):
             raise InputError(f"{path} holds no samples")
         if self.site is None:
-            sheet = sheet.for_sites(len(setting.sites))
-            labels = _numbered(sheet, self._classes([sheet])) if "label" in sheet.tags else None
-            shares = sheet.deal(split, setting, labels)
+            # Under a guarantee, what a site gets of one file must not depend on the others.
+            sheet = sheet if setting.private else sheet.for_sites(len(setting.sites))
+            classes = self._classes([sheet], setting)
+            labels = _numbered(sheet, classes) if classes and "label" in sheet.tags else None
+            shares = sheet.deal(split, setting, labels, len(classes))
         else:
             try:
                 shares, notes = rows_by_site(sheet.tags["site"], setting.sites)
@@ -157,28 +195,30 @@ class Files(SheetFormat, netsim.DataSource):
         setting: Setting,
         sheets: list[Sheet],
         train: dict[int, Sheet],
-        test: dict[int, Sheet],
+        tests: dict[str, dict[int, Sheet]],
         notes: list[str],
     ) -> Samples:
-        dim, classes = self._common_dim(sheets), self._classes(sheets)
-        if classes and not self.classes and _file_a_site(self.path) and _on_a_worker(setting):
-            raise InputError("list them, since a worker sees only its own sites' labels", "classes")
+        dim, classes = self._common_dim(sheets), self._classes(sheets, setting)
+        if self.shape and math.prod(self.shape) != dim:
+            raise InputError(f"{list(self.shape)} is not the shape of {dim} numbers", "shape")
         preparation = self._common_preparation(sheets)
-        train, test = ({i: s for i, s in own.items() if len(s.items)} for own in (train, test))
+        train, test, new = (
+            {index: sheet for index, sheet in own.items() if len(sheet.items)}
+            for own in (train, tests["held_out"], tests.get("new", {}))
+        )
 
         def rows(held: dict[int, Sheet]) -> AsFloats:
             nothing = dict.fromkeys(setting.hosted, Rows([np.empty((0, dim))], preparation))
             return AsFloats(nothing | {i: sheet.prepared(preparation) for i, sheet in held.items()})
 
-        def labels(held: dict[int, Sheet]) -> dict[int, np.ndarray]:
-            nothing = dict.fromkeys(setting.hosted, np.empty(0, int))
-            return nothing | {i: s.by_row(_numbered(s, classes)) for i, s in held.items()}
+        def by_row(held: dict[int, Sheet], of: Callable[[Sheet], np.ndarray]) -> ByRow:
+            nothing = dict.fromkeys(setting.hosted, (np.empty(0, int), 1))
+            return ByRow(nothing | {i: (of(sheet), sheet.counts) for i, sheet in held.items()})
 
-        persons = None
-        if self.person is not None:
-            persons = dict.fromkeys(setting.hosted, np.empty(0, str))
-            persons |= {i: sheet.by_row(sheet.tags["person"]) for i, sheet in train.items()}
-            notes += _scattered_persons(train, test)
+        def labels(held: dict[int, Sheet]) -> dict[int, np.ndarray]:
+            return dict(by_row(held, lambda sheet: _numbered(sheet, classes)))
+
+        shapes = (sheet.image_shape for sheet in sheets if sheet.image_shape)
         holding = train | test
         if idle := [str(setting.sites[i]) for i in setting.hosted if i not in holding]:
             some = ", ".join(idle[:6]) + f" and {len(idle) - 6:,} more" * (len(idle) > 6)
@@ -190,8 +230,11 @@ class Files(SheetFormat, netsim.DataSource):
             labels=labels(train) if classes else None,
             held_out_labels=labels(test) if classes else None,
             classes=classes,
-            persons=persons,
-            image_shape=next((sheet.image_shape for sheet in sheets if sheet.image_shape), None),
+            new=rows(new) if new else None,
+            unit=self.unit,
+            persons=None if self.unit == "row" else by_row(train, attrgetter("individuals")),
+            image_shape=self.shape or next(shapes, None),
+            declared={"classes": [str(name) for name in self.classes]},
             preparation=preparation,
             files=[file for sheet in sheets for file in sheet.files],
             notes=_assumptions(sheets) + notes,
@@ -235,9 +278,19 @@ class Files(SheetFormat, netsim.DataSource):
                     )
         return dim
 
-    def _classes(self, sheets: list[Sheet]) -> list[str]:
+    def _classes(self, sheets: list[Sheet], setting: Setting) -> list[str]:
+        if self.classes:
+            return [str(name) for name in self.classes]
+        if setting.private or (_file_a_site(self.path) and _on_a_worker(setting)):
+            if self.label is not None:
+                raise InputError(UNLISTED, "classes")
+            return []  # subfolders need not be classes
         found = {name for s in sheets if "label" in s.tags for name in s.tags["label"].tolist()}
-        return [str(name) for name in self.classes] or sorted(found, key=natural)
+        return sorted(found, key=natural)
+
+
+def _unzipped(pairs: dict[int, tuple[Sheet, Sheet]]) -> tuple[dict[int, Sheet], dict[int, Sheet]]:
+    return {i: own[0] for i, own in pairs.items()}, {i: own[1] for i, own in pairs.items()}
 
 
 @contextmanager
@@ -281,8 +334,8 @@ def _none_held_out(setting: Setting, test: dict[int, Sheet]) -> list[str]:
     if any(len(sheet.items) for sheet in test.values()):
         return []
     return [
-        "there are too few persons, or too short signals or pictures, to hold any out, so there "
-        "is no `error`; raise evaluation.holdout, or give data.held_out"
+        "there are too few persons, or too short signals or pictures, to hold any out, so there is "
+        "no `error`; raise evaluation.holdout, or give data.held_out"
     ]
 
 
@@ -293,10 +346,10 @@ def _scattered_persons(train: dict[int, Sheet], test: dict[int, Sheet]) -> list[
         "at several sites, each of which takes them for a person of its own": sorted(
             name for name, count in sites.items() if count > 1
         ),
-        "both for training and held out": sorted(tested & sites.keys()),
+        "both for training and under `new`": sorted(tested & sites.keys()),
     }
     return [
-        f"{len(names):,} of the persons, such as {names[0]!r}, have rows {where}"
+        f"{len(names):,} of the persons have rows {where}"
         for where, names in found.items()
         if names
     ]

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
@@ -46,8 +46,8 @@ class SheetFormat(TableFormat):
     label: Column | None = Field(None, description="The column that names each row's class.")
     person: Column | None = Field(
         None,
-        description="The column that names each row's person. A person's rows stay together: "
-        "all for training, or all held out.",
+        description="The column that names each row's person. In a folder, `folder` makes each "
+        "subfolder a person, and `file` each file. Privacy then protects all of a person's rows.",
     )
     ignore: Columns = Field(
         (),
@@ -94,7 +94,20 @@ class SheetFormat(TableFormat):
         keys = Preparation.model_fields
         return Preparation(**{key: value for key, value in vars(self).items() if key in keys})
 
+    @property
+    def unit(self) -> Literal["row", "person", "file"]:
+        """What one individual is. The keys alone decide, so a site with no data knows it too."""
+        if self.person is not None:
+            return "person"
+        return "file" if self.window or self.patch else "row"
+
     def read_sheet(self, path: Path) -> Sheet:
+        sheet = self._sheet(path)
+        if self.unit != "row":
+            sheet.tags.setdefault("file", np.full(len(sheet), path.name))
+        return sheet
+
+    def _sheet(self, path: Path) -> Sheet:
         if path.is_dir():
             return self._folder(path)
         if (suffix := path.suffix.lower()) not in PICTURES + SOUNDS:
@@ -226,12 +239,20 @@ class SheetFormat(TableFormat):
                 )
             return self._nothing(folder, [])
         places = [file.relative_to(folder).parts for file in files]
-        labelled = min(map(len, places)) > 1
-        tags = {"label": np.array([place[0] for place in places])} if labelled else {}
+        tags = {}
+        if self.person == "folder":
+            for file in (file for file in files if file.parent == folder):
+                raise InputError(f"{file} is in no subfolder, so it has no person", "person")
+            tags["person"] = np.array([place[0] for place in places])
+            places = [place[1:] for place in places]
+        elif self.person == "file" or self.unit == "file":
+            tags[self.unit] = np.array(["/".join(place) for place in places])
+        if min(map(len, places)) > 1:
+            tags["label"] = np.array([place[0] for place in places])
         return self._media(folder, files, tags)
 
     def _media(self, path: Path, files: list[Path], tags: dict[str, np.ndarray]) -> Sheet:
-        if self.person is not None:
+        if self.person is not None and "person" not in tags:
             raise InputError(f"{path} is no table, so it has no column of persons", "person")
         wholes, rates, size = [], {}, 0
         for file in files:

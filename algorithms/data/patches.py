@@ -80,6 +80,8 @@ class Patches(netsim.DataSource):
             image_shape=(self.size, self.size),
             preparation=preparation,
             files=[file],
+            unit="file",
+            persons={index: np.zeros(len(rows), int) for index, rows in local.items()},
         )
         if not self.noise:
             return plain

@@ -62,6 +62,9 @@ class Rows:
         """All the prepared rows, a few megabytes at a time."""
         return (self[batch] for batch in in_batches(*self.shape))
 
+    def one_by_one(self) -> Iterator[np.ndarray]:
+        return (row for batch in self.batches() for row in batch)
+
     def take(self, which: slice | np.ndarray) -> Rows:
         """Some of the rows, without reading them."""
         small = np.min_scalar_type(self._starts[-1])  # there may be tens of millions
@@ -152,6 +155,27 @@ class AsFloats(Mapping[int, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self.rows)
+
+
+@dataclass(frozen=True)
+class ByRow(Mapping[int, np.ndarray]):
+    """A value for each of a site's rows, kept as one for each recording that they are cut from."""
+
+    runs: Mapping[int, tuple[np.ndarray, np.ndarray | int]]  # values, and how many rows have each
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        return np.repeat(*self.runs[index])
+
+    def numbered(self, index: int) -> np.ndarray:
+        """With each value's rank in place of the value."""
+        values, counts = self.runs[index]
+        return np.repeat(np.unique_inverse(values)[1], counts)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.runs)
+
+    def __len__(self) -> int:
+        return len(self.runs)
 
 
 @dataclass(frozen=True)

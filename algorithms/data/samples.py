@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import netsim
+from algorithms.data import lots
 from algorithms.data.preparation import Preparation
-from algorithms.data.rows import AsFloats, Rows
+from algorithms.data.rows import AsFloats, ByRow, Rows
 from netsim import Setting
 
 
@@ -21,19 +22,24 @@ class Samples(netsim.Data):
     Attributes:
         local: Each site's training rows.
         held_out: Each site's rows for scoring.
+        new: Each site's rows of persons or files that it does not train on at all; or None.
         dim: The length of a row.
         labels: Each training row's class, as an index into `classes`; or None.
         held_out_labels: The same for the held-out rows.
         classes: The classes' names.
-        persons: The name of each training row's person; or None.
+        persons: The name of each training row's person, or of its file if that is the `unit`; or
+            None.
         truth: The atoms that made the data, if they are known.
         image_shape: The shape of a row, if it is a picture.
         preparation: How the rows were cut and scaled, so that `netsim apply` can do the same.
+        declared: What the scenario says of the data, such as its classes. Real sites show it to
+            their neighbours, so it must hold nothing that was found in the data.
     """
 
     local: Mapping[int, np.ndarray]
     held_out: Mapping[int, np.ndarray]
     dim: int
+    new: Mapping[int, np.ndarray] | None = None
     labels: Mapping[int, np.ndarray] | None = None
     held_out_labels: Mapping[int, np.ndarray] | None = None
     classes: list[str] = field(default_factory=list)
@@ -41,6 +47,16 @@ class Samples(netsim.Data):
     truth: np.ndarray | None = None
     image_shape: tuple[int, ...] | None = None
     preparation: Preparation = field(default_factory=Preparation)
+    declared: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.persons is not None and self.unit == "row":
+            self.unit = "person"
+
+    @property
+    def cut_shape(self) -> tuple[int, ...]:
+        """The shape of a row as a window, a patch or a block; flat if it is none of those."""
+        return self.image_shape or (self.dim,)
 
     def rows(self, index: int) -> Rows:
         """The site's training rows, converted to floats only as they are indexed."""
@@ -50,14 +66,21 @@ class Samples(netsim.Data):
         """The same for its held-out rows."""
         return _rows(self.held_out, index)
 
+    def new_rows(self, index: int) -> Rows:
+        """The same for its `new` rows."""
+        return self.rows(index).take(slice(0)) if self.new is None else _rows(self.new, index)
+
+    def groups(self, index: int) -> np.ndarray | None:
+        """For each of the site's training rows, the number of its person or file, from 0 up."""
+        if isinstance(self.persons, ByRow):
+            return self.persons.numbered(index)
+        return None if self.persons is None else np.unique_inverse(self.persons[index])[1]
+
     def terms(self) -> dict[str, Any]:
         """A site with no files can't know what only files show, such as their scale."""
         keys = {"center", "normalize", "window", "patch", "color"}
-        return {
-            "dim": self.dim,
-            "classes": self.classes,
-            **self.preparation.model_dump(include=keys),
-        }
+        cut = self.preparation.model_dump(include=keys)
+        return {"dim": self.dim, "classes": [], **cut, **self.declared}
 
     def raw(self, index: int) -> Iterator[np.ndarray]:
         """The site's training data in the type that its files store, a block at a time."""
@@ -84,11 +107,11 @@ def _rows(table: Mapping[int, np.ndarray], index: int) -> Rows:
     return table.rows[index] if isinstance(table, AsFloats) else Rows.of(table[index])
 
 
-def drawn_for_testing(setting: Setting, index: int, count: int) -> np.ndarray:
-    """Which of a site's `count` rows are held out, as a mask."""
-    if setting.secret_seed is not None:
-        # A coin for each row, or one row more would change many others, and break the guarantee.
-        return np.random.default_rng(setting.secret_seed).random(count) < setting.evaluation.holdout
+def drawn_for_testing(setting: Setting, index: int, rows: Rows) -> np.ndarray:
+    """Which of a site's rows are held out, as a mask."""
+    if setting.private:  # with an exact share, one row more would change the fate of many
+        return lots.drawn(setting, "holdout", rows.one_by_one()) < setting.evaluation.holdout
+    count = len(rows)
     rng = setting.rng("holdout", setting.sites[index])
     # Rounding at random gives the right share in all, even where sites hold a row or two.
     share = int(setting.evaluation.holdout * count + rng.random())
@@ -104,7 +127,7 @@ def hold_out(
     **rest: Any,
 ) -> Samples:
     """Set aside `evaluation.holdout` of each site's rows. `rest` are other fields of `Samples`."""
-    held = {index: drawn_for_testing(setting, index, len(own)) for index, own in rows.items()}
+    held = {i: drawn_for_testing(setting, i, Rows.of(own)) for i, own in rows.items()}
     return Samples(
         local=AsFloats({i: Rows.of(rows[i]).take(~mask) for i, mask in held.items()}),
         held_out=AsFloats({i: Rows.of(rows[i]).take(mask) for i, mask in held.items()}),

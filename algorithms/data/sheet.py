@@ -8,12 +8,15 @@ from typing import Self
 
 import numpy as np
 
-from algorithms.data.cuts import Cuts
+from algorithms.data import lots
+from algorithms.data.cuts import BATCH, Cuts
 from algorithms.data.preparation import Preparation
 from algorithms.data.rows import Part, Rows
 from algorithms.data.samples import drawn_for_testing
 from algorithms.data.split import Split
 from netsim import Setting
+
+BLANK = 0.25  # a strip that varies less than this, beside the average strip, is no fair test
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Sheet:
     path: Path
     items: Rows
     files: list[Path]
-    tags: dict[str, np.ndarray] = field(default_factory=dict)  # each item's label, site, person
+    tags: dict[str, np.ndarray] = field(default_factory=dict)  # label, site, person and file
     headings: list[str] = field(default_factory=list)  # of a sample's columns
     image_shape: tuple[int, ...] | None = None
     notes: list[str] = field(default_factory=list)
@@ -35,9 +38,15 @@ class Sheet:
     def dim(self) -> int:
         return self.items.shape[1]
 
-    def by_row(self, values: np.ndarray) -> np.ndarray:
-        """A value for each sample, from one for each item."""
-        return values
+    @property
+    def counts(self) -> np.ndarray | int:
+        """How many samples each item gives."""
+        return 1
+
+    @property
+    def individuals(self) -> np.ndarray | None:
+        """Each item's person or else, if it is to be cut, its file."""
+        return self.tags.get("person", self.tags.get("file"))
 
     def prepared(self, preparation: Preparation) -> Rows:
         """The samples, under the preparation that all of a run's sheets share."""
@@ -61,23 +70,45 @@ class Sheet:
         """The same, as items that can be dealt out to so many."""
         return self
 
-    def deal(self, split: Split, setting: Setting, labels: np.ndarray | None) -> list[np.ndarray]:
+    def deal(
+        self, split: Split, setting: Setting, labels: np.ndarray | None, classes: int
+    ) -> list[np.ndarray]:
         """The numbers of each site's items. A person's all go to one site."""
-        if "person" not in self.tags:
-            return split.deal(setting, len(self), labels)
-        _, first, person = np.unique(self.tags["person"], return_index=True, return_inverse=True)
-        shares = split.deal(setting, len(first), None if labels is None else labels[first])
+        persons = self.individuals if setting.private else self.tags.get("person")
+        if persons is not None:
+            names, first, person = np.unique(persons, return_index=True, return_inverse=True)
+            labels = None if labels is None else labels[first]
+        if setting.private:
+            drawn = lots.drawn(
+                setting, "split", self.items.one_by_one() if persons is None else names
+            )
+            shares = split.deal_by_lot(setting, drawn, labels, classes)
+        else:
+            shares = split.deal(setting, len(self if persons is None else names), labels)
+        if persons is None:
+            return shares
         return [np.flatnonzero(np.isin(person, share)) for share in shares]
+
+    def divide_persons(self, setting: Setting) -> tuple[Self, Self]:
+        """The individuals to train on, and a share of them that is held out whole.
+
+        The share is rounded down, so that a site with few keeps them all.
+        """
+        assert self.individuals is not None
+        names, person = np.unique_inverse(self.individuals)
+        drawn, share = lots.drawn(setting, "person", names), setting.evaluation.holdout
+        held = (
+            drawn < share
+            if setting.private
+            else drawn.argsort().argsort() < int(share * len(names))
+        )
+        return self._divided(held[person])
 
     def divide(self, setting: Setting, index: int) -> tuple[Self, Self]:
         """What a site trains on, and what it holds out."""
-        if "person" in self.tags:
-            # By name alone, so that one person more or less changes nothing for the others.
-            names, person = np.unique(self.tags["person"], return_inverse=True)
-            lots = np.array([setting.rng("person", name).random() for name in names])
-            held = lots[person] < setting.evaluation.holdout
-        else:
-            held = drawn_for_testing(setting, index, len(self))
+        return self._divided(drawn_for_testing(setting, index, self.items))
+
+    def _divided(self, held: np.ndarray) -> tuple[Self, Self]:
         return self.take(np.flatnonzero(~held)), self.take(np.flatnonzero(held))
 
 
@@ -92,8 +123,9 @@ class CutSheet(Sheet):
     def _wholes(self) -> list[Cuts]:
         return [part for part in self.items.parts if isinstance(part, Cuts)]
 
-    def by_row(self, values: np.ndarray) -> np.ndarray:
-        return np.repeat(values, [len(cuts) for cuts in self._wholes])
+    @property
+    def counts(self) -> np.ndarray:
+        return np.array([len(cuts) for cuts in self._wholes], int)
 
     def _some(self, places: np.ndarray) -> Rows:
         parts = [self.items.parts[place] for place in places]
@@ -113,27 +145,45 @@ class CutSheet(Sheet):
         return self._pieces([(n, piece) for n, own in enumerate(stretches) for piece in own])
 
     def divide(self, setting: Setting, index: int) -> tuple[Self, Self]:
-        """The end of each signal, or the right side of each picture, is held out.
+        """A stretch of each signal, or a strip of each picture, is held out.
 
-        Of those that are too small for that, a share is held out whole.
+        Of those that are too small for that, some are held out whole. What happens to an item
+        depends on that item alone.
         """
-        if "person" in self.tags:
-            return super().divide(setting, index)
         share, axis = setting.evaluation.holdout, int(self.items.preparation.patch is not None)
-        train, test, small = [], [], []
+        train, test = [], []
         for number, cuts in enumerate(self._wholes):
             length, size = cuts.whole.shape[axis], cuts.size[axis]
-            end = max(size, round(share * length))
-            if 2 * share * length < size or length - end < size:
-                small.append((number, cuts.whole))
-            else:
-                kept, held = np.split(cuts.whole, [length - end], axis)
-                train.append((number, kept))
-                test.append((number, held))
-        lots = setting.rng("holdout", setting.sites[index]).permutation(len(small))
-        for item, lot in zip(small, lots, strict=True):
-            (test if lot < int(share * len(small)) else train).append(item)
+            width = max(size, round(share * length))
+            if 2 * share * length < size or length - width < size:
+                held = share and lots.drawn(setting, "holdout", [_thinned(cuts.whole)])[0] < share
+                (test if held else train).append((number, cuts.whole))
+                continue
+            start = _strip(cuts, axis, width)
+            before, strip, after = np.split(cuts.whole, [start, start + width], axis)
+            train += [(number, own) for own in (before, after) if own.shape[axis]]
+            test.append((number, strip))
         return self._pieces(train), self._pieces(test)
+
+
+def _strip(cuts: Cuts, axis: int, width: int) -> int:
+    """Where to hold out: at the far end, unless that is blank, as a scan's edge is."""
+    length = cuts.whole.shape[axis]
+    some = np.moveaxis(_thinned(cuts.whole), axis, 0).astype(float)
+    change = np.nan_to_num(np.diff(some, axis=0) ** 2).sum(axis=tuple(range(1, some.ndim)))
+    places = np.linspace(0, length, len(change), endpoint=False)
+    if change[places >= length - width].sum() >= BLANK * change.sum() * width / length:
+        return length - width
+    middle = places[np.searchsorted(change.cumsum(), change.sum() / 2)]
+    return int(np.clip((middle - width / 2) // cuts.hop[axis] * cuts.hop[axis], 0, length - width))
+
+
+def _thinned(whole: np.ndarray) -> np.ndarray:
+    """Evenly spaced values, a batch of them at most."""
+    while whole.size > BATCH:
+        longest = int(np.argmax(whole.shape))
+        whole = whole[(slice(None),) * longest + (slice(None, None, 2),)]
+    return whole
 
 
 def _whole(part: Part) -> np.ndarray:

@@ -33,11 +33,27 @@ class Split(Config):
 
     def deal(self, setting: Setting, count: int, labels: np.ndarray | None) -> list[np.ndarray]:
         """The numbers of each site's rows."""
-        sites = len(setting.sites) - len(setting.without_data)
-        shares = self._shares(sites, count, labels, setting.rng("split"))
-        for index in sorted(setting.without_data):
-            shares.insert(index, np.arange(0))
-        return shares
+        return _placed(
+            setting, self._shares(_holders(setting), count, labels, setting.rng("split"))
+        )
+
+    def deal_by_lot(
+        self, setting: Setting, lots: np.ndarray, labels: np.ndarray | None, classes: int
+    ) -> list[np.ndarray]:
+        """The same, but each row's site follows from its own lot and label, and from no other's."""
+        sites = _holders(setting)
+        if self.kind in ("even", "unequal"):
+            labels, classes = np.zeros(len(lots), int), 1
+        elif labels is None:
+            raise InputError(f"a {self.kind} split needs data with labels", "split")
+        if self.kind in ("even", "by_class"):
+            homes = ((labels + lots) / classes * sites).astype(int)
+        else:
+            ends = setting.rng("split").dirichlet(np.full(sites, self.alpha), classes).cumsum(1)
+            homes = np.zeros(len(lots), int)
+            for label, own in enumerate(ends):
+                homes[labels == label] = np.searchsorted(own[:-1], lots[labels == label])
+        return _placed(setting, [np.flatnonzero(homes == site) for site in range(sites)])
 
     def _shares(
         self, sites: int, count: int, labels: np.ndarray | None, rng: np.random.Generator
@@ -58,3 +74,13 @@ class Split(Config):
             return np.array_split(order[np.argsort(labels[order], kind="stable")], sites)
         by_class = [unevenly(order[labels[order] == label]) for label in np.unique(labels)]
         return [rng.permutation(np.concatenate(own)) for own in zip(*by_class, strict=True)]
+
+
+def _holders(setting: Setting) -> int:
+    return len(setting.sites) - len(setting.without_data)
+
+
+def _placed(setting: Setting, shares: list[np.ndarray]) -> list[np.ndarray]:
+    for index in sorted(setting.without_data):
+        shares.insert(index, np.arange(0))
+    return shares

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -9,28 +10,41 @@ import numpy as np
 
 from algorithms.tasks.representation import Representation
 from netsim import InputError
+from netsim.protocols import Guarantee
+
+CUTS = 64  # how many of an individual's cuts count, unless `rows_per_person` says
 
 
 class PersonalRows(np.ndarray):
     """A site's samples, which baselines take for a plain array."""
 
     persons: np.ndarray | None  # a number from 0 up for each row
+    rows_per_person: int
 
     def __array_finalize__(self, original: Any) -> None:
         """A site is handed a copy, which must keep them."""
         alike = getattr(original, "shape", None) == self.shape
         self.persons = getattr(original, "persons", None) if alike else None
+        self.rows_per_person = getattr(original, "rows_per_person", 1)
 
 
 class Personal(Representation):
-    """With the algorithm's `rows_per_person`, `site.data.persons` says whose each row is."""
+    """Where an individual is a person or a file, `site.data.persons` says whose each row is."""
 
     def site_data(self, index: int) -> Any:
         if self.data.persons is None:
             return super().site_data(index)
         rows = super().site_data(index).view(PersonalRows)
-        rows.persons = np.unique(self.data.persons[index], return_inverse=True)[1]
+        rows.persons, rows.rows_per_person = self.data.groups(index), self.rows_per_person
         return rows
+
+    def guarantee(self) -> Guarantee:
+        return self.algorithm.guarantee().model_copy(update={"unit": self.data.unit})
+
+    @property
+    def rows_per_person(self) -> int:
+        """The most rows that one individual counts for. It never depends on the rows."""
+        return self.algorithm.rows_per_person or (1 if self.data.persons is None else CUTS)
 
     @property
     def is_whole(self) -> bool:
@@ -39,32 +53,46 @@ class Personal(Representation):
 
     @cached_property
     def units(self) -> list[int]:
-        """How many persons each site has, or rows if the data names none."""
+        """How many individuals each site trains on."""
         if self.data.persons is None:
             return [len(self.data.rows(index)) for index in self.setting.hosted]
-        return [len(names) for names, _ in self._persons]
+        return list(map(len, self._counts))
 
     @cached_property
     def counted_rows(self) -> int:
-        """All rows, less those of each person that are over the bound."""
+        """All rows, less those of each individual that are over the bound."""
         if self.data.persons is None:
             return self.training_samples
-        most = self.algorithm.rows_per_person
-        return sum(int(np.minimum(counts, most).sum()) for _, counts in self._persons)
+        return sum(int(np.minimum(own, self.rows_per_person).sum()) for own in self._counts)
 
     def check_persons(self) -> None:
         """Raise `InputError` unless data and algorithm agree on what is protected."""
+        cut = self.data.preparation.window or self.data.preparation.patch
         if self.data.persons is None:
             if self.algorithm.rows_per_person:
                 raise InputError("needs data.person, to say whose each row is", "rows_per_person")
-        elif not self.algorithm.rows_per_person:
+        elif not (self.algorithm.rows_per_person or cut):
             raise InputError(
                 "this key is required with data.person; give the rows of a typical person",
                 "rows_per_person",
             )
+        elif self.is_whole:
+            self._check_individuals(self.algorithm.atoms * self.dim)
+
+    def _check_individuals(self, entries: int) -> None:
+        """Each adds at most 1 to a total's length. With fewer than the noise adds, even after
+        averaging all of a run's sums, nothing can be learned, however many rows they have."""
+        guarantee, count = self.guarantee(), sum(self.units)
+        if count < (fewest := math.ceil(math.sqrt(entries) / guarantee.mu)):
+            raise InputError(
+                f"the guarantee protects each {guarantee.unit} whole, and the "
+                f"{self.training_samples:,} rows come from only {count:,}; at this epsilon the "
+                f"noise on {entries:,} numbers outweighs any {fewest - 1:,} {guarantee.unit}s, so "
+                "bring more of them, learn a smaller model, or raise epsilon",
+                "epsilon",
+            )
 
     @cached_property
-    def _persons(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each site's names, and how many rows each has."""
-        persons = self.data.persons or {}
-        return [np.unique(persons[index], return_counts=True) for index in self.setting.hosted]
+    def _counts(self) -> list[np.ndarray]:
+        """For each site, how many rows each of its individuals has."""
+        return [np.unique_counts(self.data.groups(i))[1] for i in self.setting.hosted]  # type: ignore[arg-type]

@@ -30,7 +30,8 @@ def setting_of(scenario: Scenario, topology: Topology, hosted: Sequence[int]) ->
         servers = frozenset(map(topology.index, scenario.algorithm.sites_without_data))
     except InputError as error:
         raise InputError(f"in its `sites_without_data`, {error}", "algorithm") from None
-    return Setting(topology.ids, scenario.seed, scenario.evaluation, hosted, without_data=servers)
+    setting = Setting(topology.ids, scenario.seed, scenario.evaluation, hosted)
+    return replace(setting, without_data=servers, private=bool(scenario.algorithm.guarantee()))
 
 
 class Evaluator:

@@ -8,6 +8,7 @@ import platform
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ from netsim.experiment.tasks import name_of
 from netsim.experiment.warnings import foreseen, observed, out_of_reach
 from netsim.graphs.topology import Topology
 from netsim.network.faults import Lie
-from netsim.protocols import Traffic
+from netsim.protocols import Guarantee, Traffic
 
 START_AND_REPORT = 8  # seconds
 # Told the stage, how much of it is done, and of how much if that is known.
@@ -62,6 +63,7 @@ class Experiment:
         self.evaluator = self._load()
         if SHIPPING in scenario.baselines:
             check_shipping(self.evaluator)
+        self.guarantee: Guarantee | None = self.evaluator.ask(methodcaller("guarantee"))
         self.warnings = [*topology.notes, *self.evaluator.check(topology)]
         if not topology.directed and not topology.mixing.gap:
             self.warnings.append(
@@ -87,7 +89,7 @@ class Experiment:
     def remarks(self) -> list[str]:
         """The algorithm's guarantee, and whatever else it has to say before the run."""
         algorithm = self.scenario.algorithm
-        promised = [guarantee.statement()] if (guarantee := algorithm.guarantee()) else []
+        promised = [self.guarantee.statement()] if self.guarantee else []
         return promised + self.evaluator.ask(functools.partial(algorithm.remarks, self.topology))
 
     def real_seconds(self, traffic: Traffic) -> float:
@@ -280,7 +282,7 @@ class Experiment:
             ),
             averaging_bias=averaging_bias(topology, scenario) if "loss" in ledger.drops else None,
             energy=EnergySummary.of(outcome.energy),
-            privacy=Privacy.of(scenario.algorithm.guarantee()),
+            privacy=Privacy.of(self.guarantee),
             engine=outcome.engine,
             detector="idealised" if scenario.links.deadline is None else "deadline",
             prior_knowledge=outcome.prior_knowledge,

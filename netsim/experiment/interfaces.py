@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, SerializeAsAny
@@ -59,6 +59,8 @@ class Setting:
         secret_seed: At a real site with a privacy guarantee, a seed that it alone knows, and that
             is the same in all its runs.
         without_data: The indexes of the algorithm's `sites_without_data`.
+        private: Whether the algorithm gives a privacy guarantee. Whether an individual is trained
+            on, and at which site, must then depend on no other individual, nor on their number.
     """
 
     sites: tuple[Hashable, ...]
@@ -67,6 +69,7 @@ class Setting:
     hosted: Sequence[int]
     secret_seed: int | None = field(default=None, repr=False)
     without_data: frozenset[int] = frozenset()
+    private: bool = False
 
     @property
     def holders(self) -> list[int]:
@@ -87,11 +90,14 @@ class Data:
         files: The files that it was read from. Results record their hashes, and a sweep copies them
             to its workers.
         notes: Sentences to show the user as warnings.
+        unit: What one individual is, whom a privacy guarantee must protect: a `row`, a `person`
+            with many rows, or a `file` that was cut into rows.
     """
 
     local: Mapping[int, Any]
     files: Sequence[Path] = ()
     notes: Sequence[str] = ()
+    unit: Literal["row", "person", "file"] = "row"
 
     def raw(self, index: int) -> Iterable[Any]:
         """The site's training data as arrays, in the type that its files store, in any pieces.
@@ -218,6 +224,16 @@ class Task:
                 "on a cluster, give each metric as a `netsim.Mean` over `setting.hosted`"
             )
         return np.concatenate([self.site_data(index) for index in self.setting.holders])
+
+    def guarantee(self) -> Guarantee | None:
+        """The algorithm's guarantee, as it holds for this data."""
+        guarantee, unit = self.algorithm.guarantee(), getattr(self.data, "unit", "row")
+        if guarantee and guarantee.unit == "row" != unit:
+            raise InputError(
+                f"its guarantee covers one row, but one {unit} of this data has many rows",
+                "algorithm",
+            )
+        return guarantee
 
     def raw_bytes(self, index: int) -> int:
         """The size of the site's data, to compare with sending it all to one place."""

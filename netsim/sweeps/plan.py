@@ -97,6 +97,7 @@ def _baseline_key(experiment: Experiment) -> str:
                 for name, alone in algorithms.items()
             },
             scenario.model_dump(mode="json", include={"seed", "data", "evaluation"}),
+            experiment.evaluator.setting.private,
             scenario.compute.speed,
             address(type(task)),
             experiment.topology.ids,

@@ -146,11 +146,10 @@ def test_no_pixel_is_in_both_a_training_and_a_held_out_patch():
         picture(f"b/{n}.png", numbered[5 * n : 5 * n + 5, :6])
     data = load("*", "ab", holdout=0.2, patch=4, hop=1)
     for index, width in enumerate((40, 6)):
-        train, test = (
-            np.unique(np.rint(65535 * own[index])) for own in (data.local, data.held_out)
-        )
+        tests = np.concatenate([data.held_out_rows(index)[:], data.new_rows(index)[:]])
+        train, test = (np.unique(np.rint(65535 * own)) for own in (data.local[index], tests))
         assert sorted([*train, *test]) == numbered[:, :width].ravel().tolist()
-        assert len(test) == 0.2 * 50 * width
+        assert len(test) >= 0.2 * 50 * width
 
 
 def test_folders_of_sound_have_subfolders_for_classes():
@@ -191,29 +190,64 @@ def visits(persons):
     return pd.DataFrame({"who": [f"p{n}" for n in who], "x": who, "y": 0.5})
 
 
-def test_a_persons_rows_stay_together_whoever_else_is_there():
-    held_out = []
-    for count in (400, 300):
-        visits(range(count)).to_csv("x.csv", index=False)
-        data = load("x.csv", "abc", holdout=0.25, person="who")
-        groups = [set(rows[:, 0]) for rows in (*data.local.values(), *data.held_out.values())]
-        assert sum(map(len, groups)) == count
-        for index, rows in data.local.items():
-            assert data.persons[index].tolist() == [f"p{n:.0f}" for n in rows[:, 0]]
-        held_out.append(set().union(*groups[3:]))
-        assert not data.notes
-    assert len(held_out[0]) == pytest.approx(100, abs=26)  # 3 deviations
-    assert held_out[1] == {n for n in held_out[0] if n < 300}
+def test_some_persons_are_new_and_the_others_give_rows_to_test_on():
+    visits(range(300)).assign(y=np.arange(900) % 7).to_csv("x.csv", index=False)
+    data = load("x.csv", "abc", holdout=0.25, person="who")
+    homes = [set(data.local[i][:, 0]) | set(data.held_out[i][:, 0]) for i in range(3)]
+    new = [set(data.new[i][:, 0]) for i in range(3)]
+    assert [len(own) for own in (*homes, *new)] == [75] * 3 + [25] * 3
+    assert len(set().union(*homes, *new)) == 300
+    for index, rows in data.local.items():
+        assert data.persons[index].tolist() == [f"p{n:.0f}" for n in rows[:, 0]]
+    assert (data.unit, data.notes) == ("person", [])
 
 
-def test_persons_at_several_sites_or_in_held_out_files_are_pointed_out():
-    for name, persons in (("a", [1, 2]), ("b", [2, 3]), ("test", [3, 4])):
+def test_a_classifier_is_tested_on_persons_that_it_never_saw():
+    visits(range(100)).assign(ill=["no", "yes"] * 150).to_csv("x.csv", index=False)
+    data = load("x.csv", holdout=0.25, person="who", label="ill")
+    seen, tested = (set(rows[0][:, 0]) for rows in (data.local, data.held_out))
+    assert (len(seen), len(tested), len(seen | tested)) == (75, 25, 100)
+
+
+def test_persons_at_several_sites_or_among_the_new_are_pointed_out():
+    for name, persons in (("a", [1, 2]), ("b", [2, 3]), ("new", [3, 4])):
         visits(persons).to_csv(f"{name}.csv", index=False)
-    first, second = load(
-        {"a": "a.csv", "b": "b.csv"}, "ab", person="who", held_out="test.csv"
-    ).notes
-    assert "'p2', have rows at several sites" in first
-    assert "'p3', have rows both for training and held out" in second
+    first, second = load({"a": "a.csv", "b": "b.csv"}, "ab", person="who", new="new.csv").notes
+    assert "1 of the persons have rows at several sites" in first
+    assert "1 of the persons have rows both for training and under `new`" in second
+
+
+@pytest.mark.parametrize(
+    ("person", "unit", "groups"),
+    [
+        (None, "file", [0, 0, 1, 2]),
+        ("file", "person", [0, 0, 1, 2]),
+        ("folder", "person", [0] * 3 + [1]),
+    ],
+)
+def test_files_or_folders_are_the_individuals_of_cut_data(person, unit, groups):
+    for name, count in (("ann/1.wav", 20), ("ann/2.wav", 10), ("bob/1.wav", 10)):
+        sound(f"a/{name}", RAMP[:count])
+    data = load("*", window=10, person=person)
+    assert (data.unit, data.groups(0).tolist()) == (unit, groups)
+
+
+def test_a_scans_blank_edge_is_not_what_is_held_out():
+    scan = np.zeros((40, 100), np.uint8)
+    scan[:, 10:50] = np.random.default_rng(1).integers(1, 256, (40, 40))
+    picture("scan.png", scan)
+    data = load("scan.png", holdout=0.1, patch=5)
+    assert (len(data.local[0]), len(data.held_out[0])) == (8 * 18, 8 * 2)
+    assert data.held_out[0].all()
+
+
+def test_only_classes_that_the_scenario_lists_are_shown_to_neighbours():
+    visits([1, 2]).assign(home="a", diagnosis="rare").to_csv("x.csv", index=False)
+    keys = {"site": "home", "label": "diagnosis", "ignore": "who"}
+    assert "rare" not in str(load("x.csv", **keys).terms())
+    assert load("x.csv", **keys, classes=["usual", "rare"]).terms()["classes"] == ["usual", "rare"]
+    with pytest.raises(InputError, match="classes: list them"):
+        Files.parse({"path": "x.csv", **keys}).at_site("a")
 
 
 def test_it_is_said_when_nothing_can_be_held_out():
