@@ -151,7 +151,7 @@ class CutSheet(Sheet):
         depends on that item alone.
         """
         share, axis = setting.evaluation.holdout, int(self.items.preparation.patch is not None)
-        train, test = [], []
+        train, test = list[tuple[int, np.ndarray]](), list[tuple[int, np.ndarray]]()
         for number, cuts in enumerate(self._wholes):
             length, size = cuts.whole.shape[axis], cuts.size[axis]
             width = max(size, round(share * length))
