@@ -44,14 +44,18 @@ def save(chart: Chart, stem: Path) -> None:
         write_text(stem.with_suffix(".svg"), _svg(figure))
 
 
-def for_phone(chart: Chart) -> str | None:
-    """As SVG, laid out anew for a narrow screen. None if the chart needs its full width."""
+def for_phone(chart: Chart, form: str) -> str | bytes | None:
+    """As "svg" or "png", laid out anew for a narrow screen. None if it needs its full width."""
     with suppress(Exception), drawn(chart, PHONE_WIDTH) as figure:
         warnings.filterwarnings("error", "constrained_layout not applied")
         if figure.get_figwidth() == PHONE_WIDTH:
             # A plug-in's chart was not made for this width, and its legend may stick out.
             foreign = isinstance(figure.get_layout_engine(), ConstrainedLayoutEngine)
-            return _svg(figure, bbox_inches="tight" if foreign else None)
+            box = "tight" if foreign else None
+            if form == "svg":
+                return _svg(figure, bbox_inches=box)
+            figure.savefig(picture := io.BytesIO(), format=form, bbox_inches=box)
+            return picture.getvalue()
     return None
 
 

@@ -147,8 +147,9 @@ class _Renderer:
             form: _embedded(files[form], media) if len(files[form]) <= LARGEST_DOWNLOAD else None
             for form, media in charts.FORMATS.items()
         }
-        image = downloads["svg"] or _embedded(files["png"], charts.FORMATS["png"])
-        narrow = charts.for_phone(chart) if downloads["svg"] else None
+        form = "svg" if downloads["svg"] else "png"
+        image = downloads[form] or _embedded(files[form], charts.FORMATS[form])
+        narrow = (drawn := charts.for_phone(chart, form)) and _embedded(drawn, charts.FORMATS[form])
         shown = {"name": name, "image": image, "narrow": narrow, "downloads": downloads}
         return {"kind": "Chart", "block": chart, **shown}
 

@@ -1,8 +1,11 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
+
+import netsim
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
@@ -70,3 +73,16 @@ def test_on_a_phone_nothing_is_cut_and_chart_text_can_be_read(opened):
     assert page.eval_on_selector_all("html, .scroll, pre", hidden) == []
     scales = page.evaluate("[...document.images].map(image => image.width / image.naturalWidth)")
     assert min(scales) * 8 * 96 / 72 > 11  # pixels, of 8-point text
+
+
+def test_on_a_phone_a_picture_too_large_for_svg_stays_on_the_screen(opened, tmp_path, monkeypatch):
+    def draw(figure):
+        for axes in figure.subplots(1, 3):
+            axes.imshow(np.random.default_rng(0).random((64, 64)))
+
+    monkeypatch.setattr("netsim.report.page.LARGEST_DOWNLOAD", 1000)
+    path = netsim.write_report(tmp_path, "Restored", "", [netsim.Chart("p", "P", draw, {})])
+    page = opened[0].context.browser.new_page(viewport={"width": 390, "height": 700})
+    page.goto(path.as_uri())
+    box = page.locator("img").bounding_box()
+    assert 300 < box["width"] <= 390 - box["x"]

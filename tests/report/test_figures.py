@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 import netsim
 from netsim.report import style
 from netsim.report.charts import drawn
-from netsim.report.run import curves, graph, sites
+from netsim.report.run import curves, energy, graph, sites
 from netsim.report.run.positions import positions
 
 
@@ -156,3 +156,12 @@ def test_a_fault_that_held_throughout_is_named_and_not_shaded(run):
     assert progress.caption.endswith("not shaded: slow.")
     with drawn(progress) as figure:
         assert not figure.axes[0].patches
+
+
+def test_the_energy_map_names_the_sites_that_spent_most(run):
+    result = run(links={"bandwidth": "1Mbps", "energy": {"transmit": "1W"}})
+    sites = result.sites | {"id": list("abcd"), "energy_j": [1.0, 4.0, 2.0, 3.0]}
+    *_, chart = energy.section(result.model_copy(update={"sites": sites}))
+    assert "b (4 J), d (3 J), c (2 J)" in chart.caption
+    with drawn(chart) as figure:
+        assert texts(figure) & set("abcd") == set("bcd")

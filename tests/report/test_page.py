@@ -21,7 +21,7 @@ def quickly(monkeypatch):
     """Figures are drawn, but their fonts are not cut down for the PDF, which takes longest."""
     monkeypatch.setitem(charts.RC, "pdf.fonttype", 3)
     monkeypatch.setitem(charts.RC, "figure.dpi", 50)
-    monkeypatch.setattr(charts, "for_phone", lambda chart: None)
+    monkeypatch.setattr(charts, "for_phone", lambda *_: None)
 
 
 def figures(folder):

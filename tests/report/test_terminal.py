@@ -110,3 +110,12 @@ def test_one_seed_gives_values_and_claims_no_lead(hostile):
         "Average reached error 0.09800 at 3 of the 4 sites on this one seed, "
         "against 0.1056 centralized. It sent"
     )
+
+
+def test_the_headline_names_the_faults_and_a_calm_one_does_not(hostile, run):
+    lost = f"{hostile.messages.dropped / hostile.messages.sent:.1%}"
+    assert summary.answer(hostile).endswith(
+        "It met 2 faults: partition of link <b>x</b> <-> $a_$; crash of site =1+1. "
+        f"The network dropped {lost} of messages."
+    )
+    assert summary.answer(run()).endswith("of virtual time.")

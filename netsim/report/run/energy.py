@@ -23,6 +23,7 @@ from netsim.report.tables import Tabulation
 from netsim.report.text import finite, share, shorten
 
 MOST_LINES = 5000
+NAMED = 3  # of the sites that spent most
 COLOR_BAR = 0.75  # inches
 
 
@@ -69,6 +70,8 @@ def _map(result: Result) -> Chart:
     left = any(joules is not None for joules in sites["remaining_j"])
     caption = "Sites are where they ended." if "x_m" in sites else "Sites are laid out by links."
     caption += " Lines join those between which a message passed."
+    spent = (f"{sites['id'][n]} ({ENERGY.show(sites[JOULES][n])})" for n in _spenders(result))
+    caption += f" The sites that spent most are named: {', '.join(spent)}."
     columns = ["id", *(name for name in sites if name.endswith(("_j", "_m"))), "died_s"]
     return Chart(
         "energy_map",
@@ -77,6 +80,10 @@ def _map(result: Result) -> Chart:
         {name: sites[name] for name in columns},
         caption,
     )
+
+
+def _spenders(result: Result) -> np.ndarray:
+    return np.argsort(-np.array(result.sites[JOULES]), kind="stable")[:NAMED]
 
 
 def _draw_map(result: Result, column: str, figure: Figure) -> None:
@@ -104,6 +111,16 @@ def _draw_map(result: Result, column: str, figure: Figure) -> None:
     for chosen, marker, color, label in others:
         if chosen.any():
             axes.scatter(x[chosen], y[chosen], size, color, marker=marker, lw=0, label=label)
+    for site, side in zip(_spenders(result), ((5, 5), (-5, 5), (5, -11)), strict=False):
+        axes.annotate(
+            shorten(str(sites["id"][site]), 12),
+            points[site],
+            side,  # each its own, since the busiest sites are often neighbours
+            textcoords="offset points",
+            ha="left" if side[0] > 0 else "right",
+            weight="bold",
+            bbox={"fc": "white", "alpha": 0.8, "lw": 0, "pad": 0.5},
+        )
     axes.set_aspect("equal", "datalim")
     if "x_m" in sites:
         axes.set(xlabel="x (m)", ylabel="y (m)")

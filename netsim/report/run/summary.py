@@ -57,8 +57,8 @@ def is_zero_for(baseline: str, metric: str) -> bool:
 
 
 def answer(result: Result) -> str:
-    """How the run ended, how well it did, and at what cost."""
-    sentences = [_ending(result), _achievement(result), _cost(result)]
+    """How the run ended, how well it did, at what cost, and what went wrong on the way."""
+    sentences = [_ending(result), _achievement(result), _cost(result), _trouble(result)]
     return " ".join(sentence for sentence in sentences if sentence)
 
 
@@ -92,6 +92,22 @@ def is_partial(result: Result) -> bool:
 def command(result: Result, file: str) -> list[str]:
     """The words that repeat the run from its scenario."""
     return ["netsim", "run", file, *(["--backend", "dask"] if result.backend == "dask" else [])]
+
+
+def _trouble(result: Result) -> str:
+    """The faults and the lost messages, without which the other figures would mislead."""
+    sentences, counts = [], result.messages
+    if result.faults:
+        sentences.append(f"It met {counted(len(result.faults), 'fault')}: {_faults(result)}.")
+    if counts.dropped:
+        sentences.append(f"The network dropped {share(counts.dropped, counts.sent)} of messages.")
+    return " ".join(sentences)
+
+
+def _faults(result: Result) -> str:
+    named = (" of ".join(filter(None, [f.kind, hit(result, f)])) for f in result.faults)
+    more = len(result.faults) - MOST_FAULTS
+    return "; ".join([*itertools.islice(named, MOST_FAULTS), *[f"and {more:,} more"] * (more > 0)])
 
 
 def _cost(result: Result) -> str:
@@ -287,12 +303,8 @@ def run_facts(result: Result) -> Iterator[tuple[str, str]]:
     if spent := time_spent(result):
         yield "Sites' time", ", ".join(spent) + "."
     if result.faults:
-        named = (" of ".join(filter(None, [f.kind, hit(result, f)])) for f in result.faults)
-        kinds = "; ".join(itertools.islice(named, MOST_FAULTS))
-        if len(result.faults) > MOST_FAULTS:
-            kinds += f"; and {len(result.faults) - MOST_FAULTS:,} more"
-        alive = sum(result.sites["alive"])
-        yield "Faults", f"{kinds}. {alive:,} of {result.topology.sites:,} sites alive at the end."
+        alive = f"{sum(result.sites['alive']):,} of {result.topology.sites:,} sites alive"
+        yield "Faults", f"{_faults(result)}. {alive} at the end."
     if result.backend != "emulator":
         yield "Backend", f"{result.backend}: time is real, so it differs from run to run."
     elif result.messages.sent:
