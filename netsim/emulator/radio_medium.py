@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from netsim.base import seeds
+from netsim.base.units import SECOND
 from netsim.emulator.envelope import Envelope
 from netsim.emulator.host import Host
 from netsim.emulator.loop import DELIVERY
@@ -16,6 +18,7 @@ from netsim.emulator.medium import FIRST, Medium
 from netsim.emulator.transport import Transport
 from netsim.network.air import Air, Frame
 from netsim.network.ledger import CRASH, FRAMING, LINK_DOWN, PAYLOAD, SENT, TRANSMISSIONS
+from netsim.network.radio_prior import LIGHT_LOAD, rivals
 from netsim.network.station import Outgoing, Station
 
 
@@ -30,6 +33,7 @@ class RadioMedium(Medium):
         super().__init__(*parts, crash=crash)
         radio, ids = self.specs.links.radio, self.topology.ids
         assert radio
+        self._radio = radio
         self.header = np.zeros_like(self.header)  # they are counted with the frames
         self.air = Air(len(ids))
         self.stations = [
@@ -76,7 +80,19 @@ class RadioMedium(Medium):
             rows[SENT][link] += 1
         receivers = [self._ends[link] for link in links]
         size = envelope.size + max(map(self.specs.header.item, links))
-        self.stations[envelope.sender].send(Outgoing(receivers, size, unicast, envelope))
+        message = Outgoing(receivers, size, unicast, envelope, self._stagger(envelope, size))
+        self.stations[envelope.sender].send(message)
+
+    def _stagger(self, envelope: Envelope, size: int) -> float:
+        """All sites send a round at once, so unless they spread out, most of it collides."""
+        radio = self._radio
+        if radio.stagger is not None or radio.access == "ideal" or not envelope.round_id:
+            return radio.stagger or 0
+        return radio.turns(size) * self._rivals[envelope.sender] / LIGHT_LOAD / SECOND
+
+    @cached_property
+    def _rivals(self) -> list[int]:
+        return rivals(self.topology).tolist()
 
     def _count_sent(self, links: Sequence[int], envelope: Envelope) -> None:
         """That was done when the message joined the radio's queue."""

@@ -18,8 +18,8 @@ from netsim.network.links import Links
 CROWDED = 0.5  # of the messages sent
 LOOKS = 20  # moments at which a moving field is checked
 REMEDIES = {
-    "aloha": "sites that send together always collide; set links.radio.stagger",
-    "csma": "a message is lost with any one of its frames; send shorter ones, set "
+    "aloha": "sites that send together always collide; raise links.radio.stagger",
+    "csma": "a message is lost with any one of its frames; send shorter ones, raise "
     "links.radio.stagger",
 }
 

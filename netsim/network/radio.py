@@ -12,7 +12,9 @@ from netsim.base.errors import InputError
 from netsim.base.units import SECOND, Count, Duration, Probability, Rate
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "802.15.4": {},  # the defaults: IEEE 802.15.4-2011 at 2.4 GHz, with short addresses
+    # The defaults are IEEE 802.15.4-2011 at 2.4 GHz, with short addresses. By its bit error rate,
+    # this is the chance that a frame of 50 bytes outlives another of equal strength.
+    "802.15.4": {"capture": 0.917},
     # LoRaWAN's data rate 5 in Europe. The preamble stands for all that Semtech's AN1200.13 adds
     # to a frame's bytes at spreading factor 7, and gives its airtime to within 3 ms.
     "lora": {
@@ -72,8 +74,10 @@ class Radio(Config):
     backoffs: int = Field(
         4, ge=0, le=100, description="How often `csma` tries a busy channel again for one frame."
     )
-    stagger: Duration = Field(
-        0.0, description="Each message first waits a random time up to this, to break lockstep."
+    stagger: Duration | None = Field(
+        None,
+        description="Each message first waits a random time up to this. By default only those of "
+        "rounds wait, for up to ten times what all sites within two hops need for theirs.",
     )
     queue: Count | None = Field(None, description="Messages a site holds, with the one being sent.")
 
@@ -116,6 +120,10 @@ class Radio(Config):
     def airtime(self, length: int) -> int:
         """Of a frame of so many bytes and its preamble, in nanoseconds."""
         return max(1, round(8 * SECOND * (self.preamble_bytes + length) / self.bitrate))
+
+    def turns(self, size: int) -> float:
+        """As `turn`, for a whole message, with a frame to spare."""
+        return self.turn(0) + size / self.room * self.turn(self.room)
 
     def turn(self, carried: int) -> float:
         """The mean nanoseconds that a lone sender takes over a frame to one site, rest aside."""

@@ -8,11 +8,17 @@ from typing import Any
 import numpy as np
 
 from netsim.base.units import SECOND
-from netsim.graphs.topology import SiteId
+from netsim.graphs.topology import SiteId, Topology
 from netsim.network.prior import Prior
 
-ALOHA_LOAD = 0.1  # the share of the time on the air at which four frames in five get through
+LIGHT_LOAD = 0.1  # the share of time on the air at which four unsensed frames in five get through
 SILENT_FRAMES = 8  # the most of a message for which a timeout allows
+
+
+def rivals(topology: Topology) -> np.ndarray:
+    """How many sites may be taking turns with each, itself included."""
+    hops = topology.first.matrix(np.ones(topology.first.links))
+    return np.maximum(2, np.diff((hops @ hops + hops).indptr))
 
 
 class RadioPrior(Prior):
@@ -32,19 +38,16 @@ class RadioPrior(Prior):
         radio = self._specs.links.radio
         assert radio
         frames = size / radio.room
-        turns = radio.turn(0) + frames * radio.turn(radio.room)
         airtime = radio.airtime(radio.header_bytes) + frames * radio.airtime(radio.frame_bytes)
-        shared = turns * self._rivals[links] / (ALOHA_LOAD if radio.access == "aloha" else 1)
+        load = LIGHT_LOAD if radio.access == "aloha" else 1
+        shared = radio.turns(size) * self._rivals[links] / load
         # An answer also waits while its sender rests from a frame to each of its neighbours.
         resting = airtime * (1 / radio.duty_cycle - 1) * self._degrees[links]
-        return super()._delays(size, links) + radio.stagger + (shared + resting) / SECOND
+        return super()._delays(size, links) + (radio.stagger or 0) + (shared + resting) / SECOND
 
     @cached_property
     def _rivals(self) -> np.ndarray:
-        """By link, how many sites may be taking turns with its sender, itself included."""
-        topology = self._topology.first
-        hops = topology.matrix(np.ones(topology.links))
-        return self._by_link(np.maximum(2, np.diff((hops @ hops + hops).indptr)))
+        return self._by_link(rivals(self._topology))
 
     @cached_property
     def _degrees(self) -> np.ndarray:

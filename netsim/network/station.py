@@ -25,6 +25,7 @@ class Outgoing:
     size: int
     unicast: bool
     content: Any  # which the radio never looks into
+    stagger: float  # the most seconds that it first waits
     lost: dict[int, int] = field(default_factory=dict)  # the cause, by receiver
     aired: int = 0  # bytes that have been on the air at least once
     settled: bool = False  # its sender may still be waiting for the last acknowledgement
@@ -68,7 +69,8 @@ class Station:
         ]
         self._work: Steps[None] | None = None
         self._sending_until = 0
-        self._resting_until = 0  # under the duty cycle, and between frames
+        self._resting_until = 0  # under the duty cycle
+        self._gap_until = 0  # between two of its frames, in which it may still acknowledge
         self._answering_until = 0  # it owes an acknowledgement
 
     def send(self, message: Outgoing) -> None:
@@ -97,13 +99,16 @@ class Station:
     def _empty_queue(self) -> Steps[None]:
         while self.queue:
             message = self.queue[0]
-            if stagger := self._radio.stagger:
-                ready = max(self._world.now(), self._resting_until)
-                yield ready + nanoseconds(self._random() * stagger)
+            if message.stagger:
+                yield self._ready() + nanoseconds(self._random() * message.stagger)
             asks = message.unicast and self._attempts
             cause = yield from (self._send_until_answered if asks else self._send_once)(message)
             self._settle(message, cause)
             self.queue.popleft()
+
+    def _ready(self) -> int:
+        """The earliest time for a frame of its own."""
+        return max(self._world.now(), self._resting_until, self._gap_until)
 
     def _settle(self, message: Outgoing, cause: int) -> None:
         if not message.settled:
@@ -162,13 +167,15 @@ class Station:
         return cause
 
     def answer(self, message: Outgoing, asker: int, start: int, end: int) -> Steps[int]:
-        """Acknowledge a frame, without sensing the channel."""
+        """Acknowledge a frame, without sensing the channel, if the duty cycle allows."""
         world, self._answering_until = self._world, end
         yield start
         if self._site not in world.hearers(asker):
             return world.obstacle(asker, self._site)
         if self._sending_until > start:
             return COLLISION
+        if self._resting_until > start:
+            return BUSY
         frame = self._begin(message, ACK_BYTES, 0)
         yield end
         if self._site not in world.hearers(asker):
@@ -185,7 +192,7 @@ class Station:
         else:
             frame = world.air.begin(self._site, hearers, now, now + span)
         self._sending_until = frame.end
-        self._resting_until = max(now, self._resting_until) + round(span / radio.duty_cycle)
+        self._resting_until = now + round(span / radio.duty_cycle)
         world.on_frame(frame, message, radio.preamble_bytes + length, fresh)
         message.aired += fresh
         return frame
@@ -202,7 +209,7 @@ class Station:
     def _leave_gap(self, length: int) -> None:
         if self._radio.access == "csma":
             gap = self._times.long_gap if length > SHORT_FRAME else self._times.short_gap
-            self._resting_until = max(self._resting_until, self._world.now() + gap)
+            self._gap_until = self._world.now() + gap
 
     # Access. Each of these waits until the frame may begin, and returns whether it may at all.
 
@@ -217,7 +224,7 @@ class Station:
     def _aloha(self, message: Outgoing, length: int, attempt: int) -> Steps[bool]:
         if attempt:  # or else the frames that collided would meet again
             spread = self._radio.airtime(length) << min(attempt + 1, MOST_EXPONENT)
-            yield max(self._world.now(), self._resting_until) + int(self._random() * spread)
+            yield self._ready() + int(self._random() * spread)
         while (ready := max(self._resting_until, self._answering_until)) > self._world.now():
             yield ready
         return True
@@ -227,8 +234,10 @@ class Station:
         world, times = self._world, self._times
         for tries in range(1 + self._radio.backoffs):
             periods = int(self._random() * 2 ** min(LEAST_EXPONENT + tries, MOST_EXPONENT))
-            start = max(world.now(), self._resting_until) + periods * times.backoff
+            start = self._ready() + periods * times.backoff
             yield start
+            while self._resting_until > max(start, self._sending_until):  # from an ack meanwhile
+                yield (start := self._resting_until + periods * times.backoff)
             world.on_listening(self._site, message, start + times.sensing)
             yield start + times.sensing
             if max(world.air.quiet_from[self._site], self._answering_until) <= start:

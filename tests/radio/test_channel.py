@@ -241,3 +241,35 @@ def test_a_long_message_neither_provokes_retries_nor_delays_them(lost, retries):
     outcome = netsim.simulate(program, nx.path_graph(3), links=links, faults=faults)
     assert outcome.ledger.where(phase="reliable.retry").messages.sent == retries
     assert outcome.virtual_time_s < 8
+
+
+@pytest.mark.parametrize("access", ["aloha", "csma"])
+def test_acknowledgements_keep_to_the_duty_cycle(access):
+    sends = [(10 * n + site / 2, site, 0, 10) for n in range(10) for site in range(1, 21)]
+    radio = {"preset": "lora", "access": access, "retries": 1}
+    outcome = play(nx.star_graph(20), radio, sends, until=300, energy={"transmit": "1W"})
+    on_air, ack = outcome.energy.by_site[0].total_j, 23 * 8 / 5470  # a joule is a second
+    assert 0.005 * 100 < on_air <= 0.01 * 170 + ack  # the senders are done in 170 s
+
+
+def test_the_backoff_doubles_with_each_busy_channel_up_to_32_periods():
+    # Site 0 holds the channel for 9.6 s, and site 1 tries its messages one after another.
+    radio = {"frame_bytes": 300_000, "retries": 0, "queue": 1}
+    sends = [(0, 0, None, 299_000), *((0.01 + n / 1000, 1, None, 1) for n in range(9000))]
+    given_up = play(nx.path_graph(2), radio, sends).ledger.drops["busy"]
+    periods = sum((window - 1) / 2 for window in (8, 16, 32, 32, 32))
+    each = periods * 320e-6 + 5 * 128e-6 + 0.0005  # the last is the wait for the next message
+    assert given_up == pytest.approx(9 / each, rel=0.04)
+
+
+@pytest.mark.parametrize("radio", ["802.15.4", "lora"])
+def test_the_messages_of_a_round_spread_out_unless_told_not_to(radio):
+    def share_heard(**keys):
+        links = {"radio": {"preset": radio, **keys}}
+        run = netsim.simulate(
+            lambda site: site.mix(np.zeros(100), 20), nx.path_graph(5), links=links
+        )
+        return run.messages.delivered / run.messages.sent
+
+    assert share_heard() > 0.8
+    assert share_heard(stagger=0) < 0.4
