@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 REFUSALS = 1000  # of a stopped site's waits, from which it is taken to ignore them
@@ -62,4 +63,29 @@ class SiteFuture(_Numbered, asyncio.Future):
 
 
 class SiteTask(_Numbered, asyncio.Task):
-    pass
+    def get_loop(self) -> Any:
+        """To another site it is on no loop of theirs, so `asyncio.all_tasks` leaves it out."""
+        asker = PROCESS.get()
+        return super().get_loop() if asker is None or asker is self.process else None
+
+
+class _SetInOrder(set):
+    """A set that goes through what it was made from in the order given."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self._order = dict.fromkeys(items)
+        super().__init__(self._order)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._order)
+
+
+def _set(items: Iterable[Any] | None = None) -> set:
+    if items is None:
+        return set()
+    return _SetInOrder(items) if PROCESS.get() else set(items)
+
+
+# `asyncio.as_completed` starts its coroutines in the order of a set, which follows from their
+# addresses, and gives a loop no say in that. So its module gets a `set` that keeps a site's order.
+vars(asyncio.tasks)["set"] = _set

@@ -127,3 +127,29 @@ def test_numpy_numbers_are_times_like_any_other(three):
         return site.now
 
     assert netsim.simulate(program, PAIR).values[0] == 9
+
+
+def test_as_completed_starts_coroutines_in_the_order_given():
+    async def program(site):
+        async def work(number):
+            await asyncio.sleep(1)
+            return number
+
+        jobs = [work(number) for number in range(50)]
+        order = site.rng.permutation(50).tolist()
+        return order, [await job for job in asyncio.as_completed([jobs[n] for n in order])]
+
+    given, found = netsim.simulate(program, nx.empty_graph(1)).values[0]
+    assert found == given
+
+
+def test_a_site_sees_and_cancels_only_its_own_tasks():
+    async def program(site):
+        helper = asyncio.create_task(asyncio.sleep(9))
+        await asyncio.sleep(1 + site.id)
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        return others == {helper}
+
+    assert netsim.simulate(program, nx.path_graph(3)).values == {0: True, 1: True, 2: True}
