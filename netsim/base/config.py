@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Self, get_origin
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -55,7 +56,7 @@ class Config(BaseModel):
             if name not in cls.model_fields:
                 raise InputError(f"unknown key; {suggest(name, cls.model_fields)}", name)
         return {
-            name: _nothing(cls.model_fields[name].annotation) if value is None else value
+            name: _nothing(cls.model_fields[name].annotation) if value is None else _plain(value)
             for name, value in block.items()
         }
 
@@ -64,7 +65,7 @@ class Config(BaseModel):
     def _validate_numbers(cls, block: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         settings = validate(block)
         if isinstance(block, dict):
-            _refuse_truth_as_number(block, vars(settings))
+            _refuse_truth_as_number(_plain(block), vars(settings))
         return settings
 
     @classmethod
@@ -84,6 +85,15 @@ def with_preset(block: Any, presets: Mapping[str, Block]) -> Any:
     if preset not in presets:
         raise InputError(f"unknown preset {preset!r}; {suggest(preset, presets)}", "preset")
     return {**presets[preset], **block}
+
+
+def _plain(value: Any) -> Any:
+    """With Python's numbers in place of numpy's, which can't be stored as YAML or JSON."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_plain, value))
+    if type(value) is dict:
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _nothing(annotation: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from numbers import Real
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
@@ -23,7 +24,7 @@ class Dimension:
     synonyms: dict[str, float]  # these are only read
 
     def parse(self, value: object) -> object:
-        if isinstance(value, int | float) and not isinstance(value, bool):
+        if isinstance(value, Real) and not isinstance(value, bool):
             return value
         match = _QUANTITY.fullmatch(value) if isinstance(value, str) else None
         if not match:

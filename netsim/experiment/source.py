@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import copy
 import io
+import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -142,6 +144,7 @@ def read_yaml(text: bytes | str, name: str) -> tuple[Any, Node | None]:
             return None, None
         size, _ = _measure(root, name, {}, 1)
         limits.at_most(limits.SCENARIO_VALUES, size, f"values in {name}, with aliases expanded,")
+        _keep_names(root)
         return yaml.constructor.construct_document(root), root
     except RecursionError:
         raise _too_deep(name) from None
@@ -165,6 +168,18 @@ def write_yaml(values: Any) -> str:
     yaml.width = 100
     yaml.dump(values, text)
     return text.getvalue()
+
+
+def _keep_names(node: Node) -> None:
+    """YAML takes 07 for 7 and 1_2 for 12. They stay text, which a key for a number still reads."""
+    if isinstance(node, MappingNode):
+        for part in itertools.chain(*node.value):
+            _keep_names(part)
+    elif not isinstance(node, ScalarNode):
+        for item in node.value:
+            _keep_names(item)
+    elif re.fullmatch(r"0[\d_]+|\d+(_\d+)*_(\d\d?|\d{4,})(_\d+)*", node.value):
+        node.tag = "tag:yaml.org,2002:str"
 
 
 def _too_deep(name: str) -> InputError:

@@ -17,6 +17,7 @@ from netsim.base.units import LENGTH, TIME, Count, Duration, Length, Velocity
 from netsim.files.tables import Table, TableFormat
 from netsim.graphs.building import DRAWS, NOTES, GraphKind, components, cut_off
 from netsim.graphs.motion import Fix, MovingTopology, Route, Tracker, Waypoints, in_range
+from netsim.graphs.names import as_sites
 from netsim.graphs.topology import SiteId, Topology
 
 MOST_MOVING = 1000  # sites, since each pair of them needs its links
@@ -118,9 +119,7 @@ def _fixes(table: Table) -> dict[SiteId, list[Fix]]:
         raise InputError(f"{table.path} holds no sites")
     if not table.headings:
         raise InputError(f"{table.path} needs the headings site, x and y, and for a trace time")
-    names: Sequence[SiteId] = table.names("site")
-    if all(str(name).isdecimal() and str(int(str(name))) == name for name in names):
-        names = [int(str(name)) for name in names]
+    names = as_sites(table.names("site"))
     places = table.numbers([table.find("x"), table.find("y")], units=LENGTH.units)
     times = np.zeros(len(table))
     if timed := "time" in map(str.casefold, table.headings):

@@ -23,6 +23,7 @@ from netsim.graphs import edge_lists, graph_files, layouts
 from netsim.graphs.building import NOTES, GraphKind, components, cut_off
 from netsim.graphs.graph_files import Records
 from netsim.graphs.latencies import AXES, coordinates, geographic_latencies, stated_latencies
+from netsim.graphs.names import as_sites
 from netsim.graphs.topology import LATENCY
 
 
@@ -239,9 +240,7 @@ def site_names(records: Records, attribute: str | None) -> tuple[dict[Hashable, 
             f"{len(repeated)} sites share their {attribute} with another, so their ids are "
             f"appended: {few(list(repeated.values()))}"
         )
-    if all(re.fullmatch(r"0|[1-9]\d{0,17}", name, re.ASCII) for name in names.values()):
-        return {node: int(name) for node, name in names.items()}, notes
-    return names, notes
+    return dict(zip(names, as_sites(names.values()), strict=True)), notes
 
 
 def simple_graph(

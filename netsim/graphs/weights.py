@@ -13,6 +13,7 @@ from netsim.files import delimited
 from netsim.files.cells import looks_numeric
 from netsim.files.reading import reading, suffix
 from netsim.files.tables import TableFormat
+from netsim.graphs.names import as_sites
 
 ROUNDING = 0.005  # by which a row may miss 1, as three times 0.333 does
 
@@ -58,7 +59,7 @@ def read_matrix(path: Path, ids: Sequence[Hashable]) -> tuple[np.ndarray, list[s
 
 
 def _places(names: list[str], ids: Sequence[Hashable]) -> list[int]:
-    places = {name: place for place, name in enumerate(names)}
+    places = {str(name): place for place, name in enumerate(as_sites(names))}
     for site in ids:
         if str(site) not in places:
             raise InputError(f"no row or column is named {str(site)!r}; {suggest(site, names)}")

@@ -1,9 +1,10 @@
 """What YAML makes of a slip of the hand: `true` for a number, and a key with nothing after it."""
 
+import numpy as np
 import pytest
 
 from netsim import InputError
-from netsim.experiment.source import Source
+from netsim.experiment.source import Source, write_yaml
 
 BASE = {
     "topology": {"kind": "ring", "sites": 3},
@@ -67,3 +68,31 @@ def test_an_empty_list_of_baselines_runs_none():
 def test_a_value_that_is_left_out_is_not_made_up(changes, message):
     with pytest.raises(InputError, match=message):
         parse(changes)
+
+
+def test_yaml_keeps_the_spelling_of_names_and_still_reads_numbers(tmp_path):
+    (path := tmp_path / "scenario.yaml").write_text("""
+        seed: 007
+        topology: {kind: edges, edges: [[07, 010], [010, 7], [7, 1_2]]}
+        compute: {sites: {07: 1_000}}
+        data: synthetic
+        algorithm: {kind: cloud_ksvd, atoms: 010}
+    """)
+    scenario = Source.of(path).parse()
+    assert scenario.topology.build(0).ids == ("07", "010", 7, "1_2")
+    assert (scenario.seed, scenario.algorithm.atoms) == (7, 10)
+    assert scenario.compute.sites == {"07": 1000}
+    path.write_text(write_yaml(scenario.resolved()))
+    assert Source.of(path).parse().resolved() == scenario.resolved()
+
+
+@pytest.mark.parametrize("number", [np.int64, np.uint8, np.float32])
+def test_numpy_numbers_are_numbers(number):
+    def settings(n):
+        fault = {"kind": "crash", "count": n(1), "at": {"between": [n(1), n(2)]}, "until": n(3)}
+        links = {"bandwidth": n(100), "latency": n(1), "loss": n(0), "queue": n(2)}
+        return {"links": links, "faults": [fault], "seed": n(1), "stop": {"bytes": n(9)}}
+
+    assert parse(settings(number)).resolved() == parse(settings(int)).resolved()
+    with pytest.raises(InputError, match="expected a number, not true"):
+        parse({"links.loss": np.True_})

@@ -208,3 +208,14 @@ def test_topohub_networks_agree_with_their_own_distances():
     np.testing.assert_allclose(list(placed.values()), list(stated.values()), rtol=0.01)
     with pytest.raises(netsim.InputError, match="did you mean 'sndlib/polska'"):
         GraphKind.parse({"kind": "topohub", "name": "polska"}).build(0)
+
+
+@pytest.mark.parametrize("form", ["%.18e", "%.1f", "%d"])
+def test_whole_numbers_that_were_saved_as_floats_are_numbers(tmp_path, form):
+    np.savetxt(tmp_path / "edges.txt", [[1, 2], [2, 30], [30, 0], [0, 1]], fmt=form)
+    assert load(tmp_path / "edges.txt").ids == (1, 2, 30, 0)
+
+
+@pytest.mark.parametrize("names", [("07", "010", "7"), ("1.10", "1.1", "2.0"), ("1e3", "2", "3")])
+def test_names_that_only_look_like_numbers_keep_their_spelling(read, names):
+    assert read("edges.csv", "from,to\n{0},{1}\n{1},{2}\n".format(*names)).ids == names
