@@ -258,7 +258,7 @@ class Emulation:
         own = EmulatedPort(view, host, self.engine, self.record, self.warnings, self._end_site)
         port = self._attach(own)
         if host.index in self._tapped:
-            port = Tap(self._recording, self.topology, port)
+            port = Tap(self._recording, port)
         if self.may_lie:
             port = Lying(host.attacks, port)
         for wrap in self._layers:

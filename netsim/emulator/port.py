@@ -199,6 +199,7 @@ class EmulatedPort(Port):
         raise asyncio.CancelledError
 
     def is_under_way(self, peer: Hashable, posted: int) -> bool:
+        self._engine.settle()
         return self._transport.holds(self._links[peer][0], posted)
 
     def warn(self, message: str) -> None:

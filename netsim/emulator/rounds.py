@@ -60,6 +60,7 @@ class Rounds:
         self._sent: Any = None  # in its open round
         self._deadline: Timer | None = None
         self._patience = nanoseconds(transport.specs.links.deadline or 0)
+        self._stages: dict[Topology, Partners] = {}
 
     def begin(self, call: Call) -> None:
         round_id = call.first.step, call.round
@@ -80,7 +81,7 @@ class Rounds:
         """The site has crashed or returned."""
         self.abandon()
         host, transport = self.host, self.transport
-        for peer in self._stages[0].peers:
+        for peer in self._in_whole_graph.peers:
             self.detector.lose(peer, self.last)
         for round_id, heard in self.arrived.items():
             for peer in heard:
@@ -216,18 +217,16 @@ class Rounds:
         call.round += 1
 
     def _partners(self, call: Call) -> Partners:
-        stages = self._stages
-        if len(stages) == 1:
-            return stages[0]
-        return stages[
-            1 + (sum(call.first.step) * call.first.total + call.round) % (len(stages) - 1)
-        ]
+        if not self.view.schedule:
+            return self._in_whole_graph
+        stage = self.view.schedule.stage(call.first.turn + call.round)
+        if stage not in self._stages:
+            self._stages[stage] = self._partners_in(stage)
+        return self._stages[stage]
 
     @cached_property
-    def _stages(self) -> list[Partners]:
-        """For the whole graph, then for each stage of its schedule."""
-        topology = self.transport.topology
-        return [self._partners_in(stage) for stage in (topology, *topology.stages)]
+    def _in_whole_graph(self) -> Partners:
+        return self._partners_in(self.transport.topology)
 
     def _partners_in(self, stage: Topology) -> Partners:
         view, own = self.view, self.host.links

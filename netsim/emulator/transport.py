@@ -76,7 +76,7 @@ class Transport:
 
     def holds(self, link: int, posted: int) -> bool:
         """Whether its sender can see that a message posted by that time has yet to leave."""
-        return False
+        return bool(self.wires.arrays.free_at.item(link) > self.loop.now)
 
     def count_drop(self, link: int, envelope: Envelope, cause: int) -> None:
         """The latest one outside rounds is remembered, since it may explain a stall."""

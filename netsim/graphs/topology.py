@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 SiteId = Hashable
 WeightRule = Literal["metropolis", "local_degree"]
 LATENCY = "latency_s"  # the edge attribute that gives a link its own latency
+
+
+class Schedule(NamedTuple):
+    """The graphs of a topology that changes by round."""
+
+    period: int  # the turns after which they repeat, or 0 if they never do
+    stage: Callable[[int], Topology]  # the graph of a turn
 
 
 class Topology:
@@ -91,7 +98,21 @@ class Topology:
     @property
     def changes(self) -> bool:
         """Whether a site's neighbours differ from round to round."""
-        return self.moves or bool(self.stages)
+        return self.moves or bool(self.schedule)
+
+    @cached_property
+    def schedule(self) -> Schedule | None:
+        return Schedule(len(self.stages), self._stage_of) if self.stages else None
+
+    @cached_property
+    def averages(self) -> bool:
+        """Whether every round keeps the network's mean: its weights are doubly stochastic."""
+        if not self.directed:
+            return True
+        if self.stages:
+            return all(stage.averages for stage in self.stages)
+        given = self.own_weight + np.bincount(self.sender, self.weight, self.sites)
+        return bool(np.allclose(given, 1, rtol=0, atol=1e-9))
 
     @property
     def first(self) -> Topology:
@@ -172,6 +193,9 @@ class Topology:
         weight = 1 / (larger + (weights == "metropolis"))
         own = 1 - np.bincount(self.receiver, weight, self.sites)
         return weight, np.where(own < 1e-12, 0.0, own)
+
+    def _stage_of(self, turn: int) -> Topology:
+        return self.stages[turn % len(self.stages)]
 
     def _stage(
         self, edges: Iterable[tuple[SiteId, SiteId]], weights: WeightRule | np.ndarray

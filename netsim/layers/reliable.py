@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from netsim.base.units import SECOND
 from netsim.layers.layer import Layer
 from netsim.site.channel import Channel
 from netsim.site.heard import Heard
@@ -19,11 +20,13 @@ from netsim.site.steps import Step, Steps, as_step, following
 
 TAG = "netsim.reliable"
 # Kind, the sender's incarnation, a number, and: in an ack, the incarnation that it answers; in the
-# rest, the lowest number that the sender has not given up on.
+# rest, the lowest number that the sender has not given up on. Above the kind's two bits stands the
+# count of earlier tries. An ack repeats it, so that even a late one measures a round trip.
 HEADER = struct.Struct("<BHII")
 ACK, PROBE, DATA, ROUND = range(4)
+KINDS, TRIES_TOLD = 4, 64
 MOST_ATTEMPTS = 2000
-_Frame = tuple[int, int, Any]  # a kind, a number and a payload
+GROWTH, JITTER, LONGEST_WAIT = 1.25, 1.25, 4  # the last in timeouts, with the jitter
 
 
 def channel(site: Site, *, reliable: bool) -> AbstractAsyncContextManager[Channel]:
@@ -31,15 +34,40 @@ def channel(site: Site, *, reliable: bool) -> AbstractAsyncContextManager[Channe
     return Reliable(site) if reliable else nullcontext(site)
 
 
+@dataclass(slots=True)
+class _Unacked:
+    kind: int
+    number: int
+    payload: Any
+    tries: list[int]  # when each was posted
+    timer: asyncio.TimerHandle | None = None
+    was_held: bool = False  # it had yet to leave when its timer last ran out
+
+
 @dataclass
 class _Peer:
     next_out: int = 0
-    unacked: dict[int, tuple[asyncio.TimerHandle, int]] = field(default_factory=dict)  # and tries
+    unacked: dict[int, _Unacked] = field(default_factory=dict)
+    given_up: dict[int, _Unacked] = field(default_factory=dict)  # when it was last suspected
+    round_trip: float = 0  # seconds, smoothed
+    deviation: float = 0
     incarnation: int = 0
     has_gaps: bool = False  # it restarted, and may wait for frames that its last life acknowledged
     next_in: int = 0
     early: dict[int, tuple[int, Any]] = field(default_factory=dict)
     rounds: dict[Step, Any] = field(default_factory=dict)
+
+    def measure(self, seconds: float) -> None:
+        """Take in a round trip, with TCP's weights (RFC 6298)."""
+        error = seconds - (self.round_trip or seconds)
+        self.deviation += (abs(error) - self.deviation) / 4
+        self.round_trip = seconds - error * 7 / 8
+
+    def give_up(self) -> None:
+        for message in self.unacked.values():
+            if message.timer:
+                message.timer.cancel()
+        self.given_up, self.unacked = self.unacked, {}
 
 
 class Reliable(Channel, Layer):
@@ -49,8 +77,11 @@ class Reliable(Channel, Layer):
     `gather` and `exchange`. Each message grows by 11 bytes, and the ledger counts the further
     messages in the phases reliable.ack, reliable.retry and reliable.probe.
 
-    The first retry comes after twice the link's usual round trip, and the wait grows to four times
-    that. After `attempts` tries a neighbour is suspected, and nothing waits for it until it answers
+    The timeout is twice the link's usual round trip, or longer if acks have been taking longer. The
+    waits between tries grow from one timeout to four, and vary at random. A message that has yet to
+    leave the site is not sent again.
+
+    After `attempts` tries a neighbour is suspected, and nothing waits for it until it answers
     again. `attempts` grows to four times the most that a message has needed, which keeps a network
     together at 80% loss. At 90% it falls apart, with a warning.
 
@@ -61,7 +92,7 @@ class Reliable(Channel, Layer):
     def __init__(self, site: Site, attempts: int = 20) -> None:
         if site.port.view.present:
             raise ValueError("reliable delivery needs neighbours that stay, and these sites move")
-        if set(site.neighbors) != set(site.in_neighbors):
+        if site.port.view.neighbors != site.port.view.in_neighbors:
             raise ValueError("reliable delivery needs links in both directions")
         super().__init__(site.port)
         self.site, self.port, self.steps = site, self, _OwnSteps()
@@ -69,11 +100,12 @@ class Reliable(Channel, Layer):
         self.on_message: Callable[[Hashable, Any], None] = lambda *mail: self._mail.append(mail)
         self.on_change: Callable[[Hashable], None] = lambda peer: None  # lost, back or restarted
         self._attempts = attempts
-        self._peers = {peer: _Peer() for peer in site.neighbors}
+        self._peers = {peer: _Peer() for peer in self.view.neighbors}
         self._mail: list[tuple[Hashable, Any]] = []
         self._news = asyncio.Event()
         self._round: tuple[Step, Any] | None = None  # this site's latest
         self._largest = 0  # bytes in one frame so far, which an ack may have to queue behind
+        self._random = self.shared_stream("reliable", site.id, site.incarnation).random
 
     async def __aenter__(self) -> Self:
         self._server = asyncio.create_task(self._serve())
@@ -86,13 +118,13 @@ class Reliable(Channel, Layer):
             self.site.warn("a site had lost touch with all its neighbours, and ended alone")
         try:
             while not failure and self._peers:
-                heard = await self._listen(4 * max(map(self._timeout, self._peers)))
+                heard = await self._listen(LONGEST_WAIT * max(map(self._timeout, self._peers)))
                 if not (heard or any(peer.unacked for peer in self._peers.values())):
                     break
         finally:
             self._server.cancel()
             for peer in self._peers.values():
-                _forget(peer)
+                peer.give_up()
 
     def send(self, peer: Hashable, payload: Any) -> None:
         """Send to a neighbour, again and again until that is acknowledged."""
@@ -111,15 +143,16 @@ class Reliable(Channel, Layer):
             now = (*round.step, round.number) if round.call == "mix" else round.step
         sent = self.pack(payload, ("reliable", round.call, round.name))
         self._round = now, sent
-        for name in self._peers:
+        view = self.view.in_round(round)
+        for name in view.neighbors:
             self._start(name, ROUND, self._round)
-        peers = self._peers.items()
+        peers = [(name, self._peers[name]) for name in view.in_neighbors]
         await self.idle_if_alone(hops=2)
         await self.wait(lambda: [n for n, p in peers if not any(s >= now for s in p.rounds)])
         received = {name: peer.rounds[now] for name, peer in peers if now in peer.rounds}
-        for _, peer in peers:
+        for peer in self._peers.values():
             peer.rounds = {later: x for later, x in peer.rounds.items() if later > now}
-        return self.view.heard(sent, received)
+        return view.heard(sent, received)
 
     async def wait(self, awaited: Callable[[], Iterable[Hashable]]) -> None:
         """Until `awaited()` names only suspected neighbours. Silent ones are probed."""
@@ -154,43 +187,56 @@ class Reliable(Channel, Layer):
                 return await self._news.wait()
         return False
 
-    def _timeout(self, peer: Hashable) -> float:
-        return 2 * self.site.prior.round_trip(self.site.id, peer, self._largest) + 1e-6
+    def _timeout(self, name: Hashable) -> float:
+        peer, usual = (
+            self._peers[name],
+            self.site.prior.round_trip(self.site.id, name, self._largest),
+        )
+        return max(2 * usual, peer.round_trip + 4 * peer.deviation) + 1e-6
 
     def _start(self, name: Hashable, kind: int, payload: Any) -> None:
         peer = self._peers[name]
         number, peer.next_out = peer.next_out, peer.next_out + 1
         self._largest = max(self._largest, HEADER.size + size_of(payload))
-        self._attempt(name, kind, number, payload, 1)
+        self._attempt(name, _Unacked(kind, number, payload, []))
 
-    def _attempt(self, name: Hashable, kind: int, number: int, payload: Any, count: int) -> None:
-        unacked = self._peers[name].unacked
+    def _attempt(self, name: Hashable, message: _Unacked) -> None:
+        unacked, number = self._peers[name].unacked, message.number
+        kind = message.kind + len(message.tries) % TRIES_TOLD * KINDS
         header = HEADER.pack(kind, self.site.incarnation, number, next(iter(unacked), number))
-        self.site.send(name, (header, payload), TAG)
+        self.site.send(name, (header, message.payload), TAG)
         if name not in self.suspected:
-            self._await_ack(name, (kind, number, payload), count, self.now())
+            message.tries.append(self.now())
+            unacked[number] = message
+            self._await_ack(name, message)
 
-    def _await_ack(self, name: Hashable, frame: _Frame, count: int, posted: int) -> None:
-        wait = self._timeout(name) * min(4, 1.25 ** (count - 1))
-        timer = asyncio.get_running_loop().call_later(wait, self._retry, name, frame, count, posted)
-        self._peers[name].unacked[frame[1]] = timer, count
+    def _await_ack(self, name: Hashable, message: _Unacked) -> None:
+        """Without the jitter, two sites whose messages collided would send again in step."""
+        wait = self._timeout(name) * min(GROWTH ** (len(message.tries) - 1), LONGEST_WAIT / JITTER)
+        wait *= JITTER ** self._random()
+        message.timer = asyncio.get_running_loop().call_later(wait, self._retry, name, message)
 
-    def _retry(self, name: Hashable, frame: _Frame, count: int, posted: int) -> None:
-        if self.is_under_way(name, posted):  # as it waits for a radio, or a busy real site
-            self._await_ack(name, frame, count, posted)
-        elif count < self._attempts:
+    def _retry(self, name: Hashable, message: _Unacked) -> None:
+        posted = message.tries[-1]
+        too_soon = self.now() - posted + 1 < self._timeout(name) * SECOND  # which has since grown
+        was_held, message.was_held = message.was_held, self.is_under_way(name, posted)
+        if too_soon or was_held or message.was_held:
+            self._await_ack(name, message)
+        elif len(message.tries) < self._attempts:
             with self.site.phase("reliable.retry"):
-                self._attempt(name, *frame, count + 1)
+                self._attempt(name, message)
         else:
-            _forget(self._peers[name])
+            self._peers[name].give_up()
             self.suspected.add(name)
             self.on_change(name)
             self._news.set()
 
     async def _serve(self) -> None:
+        life = self.site.incarnation
         while True:
             name, _, (header, payload), _ = await self.site.recv(TAG)
             kind, incarnation, number, extra = HEADER.unpack(header)
+            earlier, kind = divmod(kind, KINDS)
             peer = self._peers[name]
             if incarnation < peer.incarnation:
                 continue
@@ -198,11 +244,8 @@ class Reliable(Channel, Layer):
             if back:
                 peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
                 peer.has_gaps = True
-            if kind == ACK and extra == self.site.incarnation:
-                if number in peer.unacked:
-                    timer, tries = peer.unacked.pop(number)
-                    timer.cancel()
-                    self._attempts = max(self._attempts, min(4 * tries, MOST_ATTEMPTS))
+            if kind == ACK and extra == life:
+                self._take_ack(peer, number, earlier)
                 back |= name in self.suspected
                 self.suspected.discard(name)  # only an ack shows that both directions work
                 if peer.has_gaps and not peer.unacked:
@@ -215,13 +258,22 @@ class Reliable(Channel, Layer):
                 self.on_change(name)
             if kind != ACK:
                 with self.site.phase("reliable.ack"):
-                    ack = HEADER.pack(ACK, self.site.incarnation, number, incarnation)
+                    ack = HEADER.pack(ACK + earlier * KINDS, life, number, incarnation)
                     self.site.send(name, (ack, None), TAG)
                 if name in self.suspected:  # it may be waiting for what this site gave up on
                     self.probe(name)
                 self._accept(name, number, extra, (kind, payload))
             if kind in (DATA, ROUND) or back:
                 self._news.set()
+
+    def _take_ack(self, peer: _Peer, number: int, earlier: int) -> None:
+        if message := peer.unacked.pop(number, None):
+            self._attempts = max(self._attempts, min(4 * len(message.tries), MOST_ATTEMPTS))
+        if message := message or peer.given_up.pop(number, None):
+            if message.timer:
+                message.timer.cancel()
+            for posted in message.tries[earlier::TRIES_TOLD][-1:]:
+                peer.measure((self.now() - posted) / SECOND)
 
     def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> None:
         peer = self._peers[name]
@@ -245,9 +297,3 @@ class _OwnSteps(Steps):
 
     def begin(self, step: Step | int | None) -> Step:
         return () if step is None else as_step(step)
-
-
-def _forget(peer: _Peer) -> None:
-    for timer, _ in peer.unacked.values():
-        timer.cancel()
-    peer.unacked.clear()

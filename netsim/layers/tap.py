@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from netsim.base.units import SECOND
-from netsim.graphs.topology import Topology
 from netsim.layers.layer import Layer
 from netsim.layers.lying import Versions, meant_for
 from netsim.site.heard import Heard
@@ -53,23 +52,18 @@ class Recording:
 
 
 class Tap(Layer):
-    def __init__(self, recording: Recording, topology: Topology, inner: Port) -> None:
+    def __init__(self, recording: Recording, inner: Port) -> None:
         super().__init__(inner)
-        self._recording, self._stages = recording, topology.stages
+        self._recording = recording
 
     def post(self, peer: Hashable | None, payload: Any, tag: Hashable, size: int | None) -> None:
         self.inner.post(peer, payload, tag, size)
         self._note(self.view.neighbors if peer is None else (peer,), payload, tag, size)
 
     async def round(self, round: Round, payload: Any, size: int | None) -> Heard:
-        self._note(self._receivers(round), payload, (round.call, round.step, round.number), size)
+        tag = round.call, round.step, round.number
+        self._note(self.view.in_round(round).neighbors, payload, tag, size)
         return await self.inner.round(round, payload, size)
-
-    def _receivers(self, round: Round) -> Sequence[Hashable]:
-        if not self._stages:
-            return self.view.neighbors
-        turn = (sum(round.step) * round.total + round.number) % len(self._stages)
-        return list(self._stages[turn].graph[self.view.id])
 
     def _note(
         self, peers: Sequence[Hashable], payload: Any, tag: Hashable, size: int | None

@@ -68,7 +68,7 @@ class CatchUp(Generic[T]):
         """Save the state in which `iteration` begins, and send it to those who asked."""
         site = self._site
         took, self._pace.began = site.now - self._pace.began, site.now
-        if len(site.port.down()) < len(site.in_neighbors):
+        if len(site.port.down()) < len(site.port.view.now().in_neighbors):
             self._pace.quickest = min(self._pace.quickest, took)
         elif self._pace.quickest < math.inf:
             self._pace.lead = self._pace.quickest - took
@@ -88,7 +88,7 @@ class CatchUp(Generic[T]):
     def _answer(self, iteration: int, state: T, *, at_work: bool) -> None:
         site, reply = self._site, (iteration, state, at_work)
         for peer in dict.fromkeys(request.sender for request in site.poll(REQUEST)):
-            if peer in site.neighbors:
+            if peer in site.port.view.now().neighbors:
                 with site.phase("catch_up"):
                     site.send(peer, reply, REPLY, size=size_of(reply))
 

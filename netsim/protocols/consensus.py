@@ -108,6 +108,9 @@ class Weighted(_InRounds):
         loop = Recursion("mix", rounds)
         return nullcontext(Looping(site, lambda x, step: mix(x, rounds, step=step), lambda: loop))
 
+    def check(self, topology: Topology) -> list[str]:
+        return [] if topology.directed and topology.averages else super().check(topology)
+
     def traffic(self, topology: Topology, floats: int) -> Traffic:
         traffic = super().traffic(topology, floats)
         if not self.tolerance:
@@ -147,7 +150,7 @@ class Chebyshev(_InRounds):
 class PushSum(_InRounds):
     """Running sums: exact in the limit under loss, duplication and reordering.
 
-    It needs a fixed graph, which may be directed. Don't compress it: its sums grow, and their
+    The graph may be directed, or follow a schedule. Don't compress it: its sums grow, and their
     rounding errors with them.
     """
 
@@ -163,8 +166,7 @@ class PushSum(_InRounds):
         return super().traffic(topology, floats + 1)
 
     def check(self, topology: Topology) -> list[str]:
-        if topology.changes:
-            raise InputError("push_sum needs a graph that does not change", "kind")
+        _refuse_motion(self.kind, topology)
         return [] if topology.directed else super().check(topology)
 
 

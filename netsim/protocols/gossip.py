@@ -17,6 +17,8 @@ from netsim.site.recursion import Recursion, without_residue
 from netsim.site.site import Site
 from netsim.site.steps import Step, as_step, extended
 
+PUSH_SUM = "netsim.push_sum"  # the name of its rounds
+
 
 async def recur(site: Site, recursion: Recursion, first: Step | None, x: Any) -> Any:
     """Leave a loop to a port that `recurs`, which gives the loop's own result sooner."""
@@ -44,7 +46,7 @@ async def network_max(
 async def push_sum(
     site: Site, x: ArrayLike, rounds: int, *, step: Step | int | None = None
 ) -> np.ndarray:
-    """The mean, by push-sum with running sums. It works on directed graphs too.
+    """The mean, by push-sum with running sums. It works on directed graphs and schedules too.
 
     A message holds all the mass ever sent on its link, so the next one to arrive makes up for any
     that were lost, and a duplicate adds nothing. The limit is the exact mean.
@@ -53,17 +55,26 @@ async def push_sum(
     mass = np.append(value, 1.0)  # the last entry is the weight
     if site.port.recurs(loop := Recursion("push_sum", rounds)):
         return (await recur(site, loop, extended(step, 0), mass))[:-1].reshape(value.shape)
-    given = np.zeros_like(mass)
-    taken: dict[Hashable, Any] = {}
+    given: dict[int, Any] = {}  # each graph of a schedule has running sums of its own
+    taken: dict[tuple[int, Hashable], Any] = {}
     for number in range(rounds):
-        mass /= len(site.neighbors) + 1
-        given += mass
-        for peer, total in (await site.exchange(given, step=extended(step, number))).items():
-            mass += total - taken.get(peer, 0)
-            taken[peer] = total
+        at = extended(step, number)
+        mass /= len(site.next_neighbors(step=at, name=PUSH_SUM)) + 1
+        graph = _next_graph(site, at)
+        given[graph] = given.get(graph, 0) + mass
+        for peer, total in (await site.exchange(given[graph], step=at, name=PUSH_SUM)).items():
+            mass += total - taken.get((graph, peer), 0)
+            taken[graph, peer] = total
         if mass[-1] > 1e-100:  # a site that hears nothing gives all its weight away
             value = (mass[:-1] / mass[-1]).reshape(value.shape)
     return value
+
+
+def _next_graph(site: Site, step: Step | None) -> int:
+    if not (schedule := site.port.view.schedule):
+        return 0
+    turn = site.port.turns.next(step, PUSH_SUM, 1)
+    return turn % schedule.period if schedule.period else turn
 
 
 async def chebyshev(
@@ -127,7 +138,7 @@ async def gossip(
     start = site.now
     for number in range(rounds):
         await answer_until(start + (number + site.rng.random()) * slot)
-        if peers := site.neighbors:  # a site that moves may have none for a while
+        if peers := site.port.view.now().neighbors:  # one that moves may have none for a while
             site.send(peers[site.rng.integers(len(peers))], (b"?", value), tag)
     await answer_until(start + (rounds + 1) * slot)
     return value

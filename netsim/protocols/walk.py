@@ -102,7 +102,7 @@ class Walk(Tree):
             called = self._called = 0
         waiting = [
             peer
-            for peer in self._site.neighbors  # in a fixed order, so that timing changes no route
+            for peer in self._link.view.neighbors  # a fixed order, so that timing changes no route
             if peer not in self._link.suspected
             and peer in self._greetings
             and not called >> INDEX.unpack(self._greetings[peer])[0] & 1

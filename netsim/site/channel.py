@@ -11,7 +11,7 @@ from netsim.site.bundles import HeardBundles, is_bundle, is_stack, mix_bundle
 from netsim.site.heard import Heard
 from netsim.site.payload import as_floats, given_size, mapped, size_of
 from netsim.site.port import Port, Round
-from netsim.site.steps import Step
+from netsim.site.steps import Step, as_step
 
 _new = tuple.__new__  # makes a named tuple in a third of the time
 
@@ -61,15 +61,19 @@ class Channel:
         of one shape. It may also be a dict, list or tuple of unlike arrays, which go in one message
         and come back in the same form. Floats keep their precision.
 
-        Under compression, give each variable its own `name`, so that what one loses in encoding is
-        not made up in another. The same holds for `gather` and `exchange`.
+        Give each variable its own `name`. Under compression, what one loses in encoding is then not
+        made up in another, and on a schedule, each goes through the graphs in order. The same holds
+        for `gather` and `exchange`.
         """
         port = self.port
-        if port.view.directed:
-            raise ValueError("`mix` needs an undirected graph; on a directed one, use push-sum")
+        if not port.view.averages:
+            raise ValueError(
+                "on this directed graph `mix` would not keep the mean, since the weights that a "
+                "site is given don't add up to 1; give weights that do, or use push-sum"
+            )
         if rounds < 0:
             raise ValueError(f"rounds should be 0 or more, not {rounds}")
-        first = _new(Round, ("mix", port.steps.begin(step), name, 0, rounds))
+        first = self._begin("mix", step, name, rounds)
         try:
             if type(x) is not np.ndarray and is_bundle(x) and not is_stack(x):
                 return await mix_bundle(port, first, x)
@@ -77,10 +81,17 @@ class Channel:
         finally:
             port.steps.end()
 
+    def _begin(self, call: str, step: Step | int | None, name: Hashable, rounds: int) -> Round:
+        port, turn = self.port, 0
+        begun = port.steps.begin(step)
+        if port.view.schedule:
+            turn = port.turns.take(None if step is None else as_step(step), name, rounds)
+        return _new(Round, (call, begun, name, 0, rounds, turn))
+
     async def _one_round(
         self, call: str, x: Any, step: Step | int | None, size: int | None, name: Hashable
     ) -> Heard:
-        round = Round(call, self.port.steps.begin(step), name)
+        round = self._begin(call, step, name, 1)
         try:
             return await self.port.round(round, x, size)
         finally:

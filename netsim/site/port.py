@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from netsim.base import seeds
-from netsim.graphs.topology import Topology
+from netsim.graphs.topology import Schedule, Topology
 from netsim.network.prior import Prior
 from netsim.site.averaging import averaged
 from netsim.site.heard import Heard
@@ -20,6 +20,7 @@ from netsim.site.payload import copied
 from netsim.site.recursion import Recursion, Repetition
 from netsim.site.secrets import Secrets
 from netsim.site.steps import Step, Steps
+from netsim.site.turns import Turns
 
 PHASE: ContextVar[str] = ContextVar("phase", default="main")  # of what the running task sends
 
@@ -48,6 +49,7 @@ class Round(NamedTuple):
     name: Hashable = None  # of the variable that is sent
     number: int = 0
     total: int = 1
+    turn: int = 0  # of the call's first round, on a schedule
 
 
 class Encoding(NamedTuple):
@@ -74,6 +76,9 @@ class View:
     prior: Prior
     # If sites move, the above is of all that it may meet, and this gives the view of the moment.
     present: Callable[[], View] | None = None
+    # If the graph changes by round, the above is of all its links, and this has each round's.
+    schedule: Schedule | None = None
+    averages: bool = True  # whether the weights keep the network's mean
 
     @classmethod
     def of(cls, topology: Topology, index: int, incarnation: int, seed: int, prior: Prior) -> View:
@@ -83,7 +88,21 @@ class View:
         neighbors = tuple(ids[peer] for peer in topology.receiver[outgoing].tolist())
         heard = tuple(ids[peer] for peer in topology.sender[incoming].tolist())
         place = ids[index], index, topology.sites, incarnation, topology.directed
-        return cls(*place, neighbors, heard, topology.weight[incoming], own_weight, seed, prior)
+        row = neighbors, heard, topology.weight[incoming], own_weight
+        return cls(*place, *row, seed, prior, None, topology.schedule, topology.averages)
+
+    def now(self) -> View:
+        """With the links that a message can take at this moment, whatever the round."""
+        return self.present() if self.present else self
+
+    def in_round(self, round: Round) -> View:
+        """With the neighbours and weights of that round."""
+        return self.in_turn(round.turn + round.number) if self.schedule else self
+
+    def in_turn(self, turn: int) -> View:
+        assert self.schedule
+        stage = self.schedule.stage(turn)
+        return View.of(stage, self.index, self.incarnation, self.seed, self.prior)
 
     def heard(self, sent: Any, received: Mapping[Hashable, Any]) -> Heard:
         """A round in which it sent one payload, and these came from its neighbours."""
@@ -198,6 +217,12 @@ class Port(ABC):
     def secrets(self) -> Secrets:
         """No default: one that followed from the seed would be no secret at a real site."""
         raise NotImplementedError(f"{type(self).__name__} has no source of keys and noise")
+
+    @property
+    def turns(self) -> Turns:
+        """Only on a schedule."""
+        assert self.view.schedule
+        return self.memory.setdefault("netsim.turns", Turns(self.view.schedule.period))
 
     @cached_property
     def rng(self) -> np.random.Generator:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NoReturn
@@ -17,6 +17,7 @@ from netsim.site.channel import Channel
 from netsim.site.payload import given_size
 from netsim.site.port import PHASE, Message, Port, View
 from netsim.site.secrets import Secrets
+from netsim.site.steps import Step, as_step
 
 
 class Site(Channel):
@@ -50,26 +51,41 @@ class Site(Channel):
 
     @property
     def neighbors(self) -> tuple[Hashable, ...]:
-        """The sites that it can send to. If sites move, those that are in range now."""
-        view = self._view
-        return (view.present() if view.present else view).neighbors
+        """The sites that it sends to.
+
+        If sites move, these are the ones in range now. On a schedule they are those of its latest
+        round, once it has made one.
+        """
+        return self._current().neighbors
 
     @property
     def in_neighbors(self) -> tuple[Hashable, ...]:
         """The sites that it hears. They differ from `neighbors` only on a directed graph."""
-        view = self._view
-        return (view.present() if view.present else view).in_neighbors
+        return self._current().in_neighbors
 
-    @property
-    def weights(self) -> dict[Hashable, float]:
-        """Its row of the weight matrix: itself, and each site that it hears, or 0 out of range."""
-        if self._view.present:
-            return dict.fromkeys(self._weights, 0.0) | _row(self._view.present())
-        return self._weights
+    def next_neighbors(
+        self, *, step: Step | int | None = None, name: Hashable = None
+    ) -> tuple[Hashable, ...]:
+        """The sites that it will send to in its next round, if that has this `step` and `name`."""
+        if not self._view.schedule:
+            return self.neighbors
+        turn = self.port.turns.next(None if step is None else as_step(step), name, 1)
+        return self._view.in_turn(turn).neighbors
 
     @cached_property
-    def _weights(self) -> dict[Hashable, float]:
-        return _row(self._view)
+    def weights(self) -> Mapping[Hashable, float]:
+        """Its row of the weight matrix: for itself, and each site that it hears.
+
+        On a graph that changes, the row keeps up with `in_neighbors`, and other sites have 0.
+        """
+        view = self._view
+        return _ChangingRow(view, self._current) if view.present or view.schedule else _row(view)
+
+    def _current(self) -> View:
+        view = self._view
+        if view.schedule and (turn := self.port.turns.latest) is not None:
+            return view.in_turn(turn)
+        return view.now()
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -178,3 +194,22 @@ class Site(Channel):
 def _row(view: View) -> dict[Hashable, float]:
     heard = zip(view.in_neighbors, view.in_weights.tolist(), strict=True)
     return {view.id: view.own_weight, **dict(heard)}
+
+
+class _ChangingRow(Mapping[Hashable, float]):
+    """It is looked up afresh each time, since a program may keep it from before a round."""
+
+    def __init__(self, whole: View, current: Callable[[], View]) -> None:
+        self._zeros, self._current = dict.fromkeys(_row(whole), 0.0), current
+
+    def __getitem__(self, site: Hashable) -> float:
+        return _row(self._current()).get(site, self._zeros[site])
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._zeros)
+
+    def __len__(self) -> int:
+        return len(self._zeros)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

@@ -1,9 +1,12 @@
 import asyncio
 
 import networkx as nx
+import numpy as np
 import pytest
 
 import netsim
+from netsim.api import emulate
+from netsim.base.units import SECOND
 from netsim.protocols import Reliable, Tree
 
 HOSTILE = {"jitter": "8ms", "loss": 0.3, "duplicate": 0.2, "reorder": 0.2}
@@ -89,3 +92,64 @@ def test_the_tree_is_rebuilt_when_its_root_crashes_and_when_it_returns(graph, se
     back = netsim.simulate(count_heads, graph, links=links, faults=[crash], seed=seed).values
     assert all(back[site] == back[1] for site in graph)
     assert back[0][-1] == 63
+
+
+async def sum_for_ever(site):
+    async with Tree(site) as tree:
+        while True:
+            if tree.is_new:
+                await tree.agree(0, key=int)
+            else:
+                await tree.reduce(np.zeros(50), sum)
+
+
+@pytest.mark.parametrize("slow", [{"uplink": "50kbps"}, {"downlink": "50kbps"}], ids=str)
+def test_once_faults_end_traffic_returns_to_the_rate_of_a_calm_run(slow):
+    def late_traffic(faults):
+        settings = {"links": slow | {"jitter": "8ms"}, "faults": faults, "seed": 110}
+        network = emulate(sum_for_ever, nx.complete_graph(6), **settings)
+        network.advance(20 * SECOND)
+        before = network.ledger().messages
+        network.advance(30 * SECOND)
+        after = network.ledger().messages
+        network.close()
+        assert after.in_flight < 20
+        return after.sent - before.sent
+
+    churn = {"kind": "churn", "sites": [3, 4], "up": "460ms", "down": "140ms", "until": "4s"}
+    assert late_traffic([churn]) == pytest.approx(late_traffic([]), rel=0.35)
+
+
+def test_the_timeout_follows_round_trips_that_are_longer_than_the_links_say():
+    async def program(site):
+        async with Reliable(site) as link:
+            for number in range(40):
+                assert await link.exchange(number) == {1 - site.id: number}
+
+    faults = [{"kind": "delay", "by": "200ms"}]
+    result = netsim.simulate(program, nx.path_graph(2), faults=faults)
+    assert result.ledger.where(phase="reliable.retry").messages.sent < 30  # all in the first rounds
+
+
+def test_a_message_that_waits_for_the_uplink_is_not_sent_again():
+    async def program(site):
+        async with Reliable(site) as link:
+            for peer in site.neighbors if site.id == 0 else ():
+                link.send(peer, np.zeros(1000))
+            return site.id and (await link.recv())[0]
+
+    result = netsim.simulate(program, nx.star_graph(20), links={"uplink": "1Mbps"})
+    # Only those that left within a round trip of their first timeout look lost.
+    assert result.ledger.where(phase="reliable.retry").messages.sent <= 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_sites_whose_messages_collide_fall_out_of_step(seed):
+    async def program(site):
+        async with Reliable(site) as link:
+            return await link.exchange(site.id)
+
+    links = {"radio": {"access": "aloha"}}
+    result = netsim.simulate(program, nx.path_graph(2), links=links, seed=seed)
+    assert result.values == {0: {1: 1}, 1: {0: 0}}
+    assert 2 <= result.ledger.drops["collision"] <= 8
