@@ -82,7 +82,7 @@ def test_averaging_by_hand_with_weights_kept_from_the_start_equals_mix():
     expected = np.arange(4.0)
     for first in (0, 1, 2, 0, 1):
         expected[first : first + 2] = expected[first : first + 2].mean()
-    assert ends(program, THIRDS).T == pytest.approx(np.array([expected] * 3))
+    np.testing.assert_allclose(ends(program, THIRDS).T, [expected] * 3)
 
 
 def test_push_sum_on_a_schedule_makes_up_for_lost_messages():
