@@ -145,7 +145,7 @@ def test_a_warning_comes_just_past_its_limit(kind, enough, too_little, warning):
     [("lean_ksvd", "kind"), ("diffusion", "kind"), ("cloud_ksvd", "consensus.kind")],
 )
 def test_a_directed_graph_is_refused_under_the_key_to_change(kind, key):
-    topology = {"kind": "edges", "edges": [[0, 1], [1, 2], [2, 0]], "directed": True}
+    topology = {"kind": "edges", "edges": [[0, 1], [1, 2], [2, 0], [0, 2]], "directed": True}
     blocks = {"topology": topology, "data": DATA, "algorithm": {"kind": kind, "atoms": 7}}
     with pytest.raises(InputError, match=rf"^algorithm\.{key}: \w+ needs an undirected graph"):
         Experiment(Source(blocks).parse())
