@@ -4,19 +4,29 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from algorithms.common.dictionary import DictionaryLearner as DictionaryLearner
+    from algorithms.coding.codes import Codes as Codes
     from algorithms.data.samples import Samples as Samples
+    from algorithms.dictionary import DictionaryLearner as DictionaryLearner
     from algorithms.estimator import DistributedDictionaryLearning as DistributedDictionaryLearning
+    from algorithms.models.bounded import Bounds as Bounds
+    from algorithms.models.model import Model as Model
+    from algorithms.models.sums import Parameters as Parameters
+    from algorithms.models.sums import Sums as Sums
     from algorithms.tasks.supervised import Supervised as Supervised
     from algorithms.use.classifier import (
         DistributedDictionaryClassifier as DistributedDictionaryClassifier,
     )
 
 _HOMES = {
-    "DictionaryLearner": "common.dictionary",
+    "Bounds": "models.bounded",
+    "Codes": "coding.codes",
+    "DictionaryLearner": "dictionary",
     "DistributedDictionaryClassifier": "use.classifier",
     "DistributedDictionaryLearning": "estimator",
+    "Model": "models.model",
+    "Parameters": "models.sums",
     "Samples": "data.samples",
+    "Sums": "models.sums",
     "Supervised": "tasks.supervised",
 }
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+from collections import ChainMap
 from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, SerializeAsAny, field_validator
 
 import netsim
-from algorithms.coding.by_class import Rule
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import Learner, State
+from algorithms.models.classes import Rule
 from algorithms.tasks.blocks import Blocks
-from algorithms.tasks.classification import Classification, key_of
+from algorithms.tasks.classification import Classification, of_class
 from algorithms.tasks.discrimination import Discrimination
 from netsim import Algorithm, InputError, Site, Topology
 from netsim.protocols import CatchUp, Traffic, namespace
@@ -28,7 +30,7 @@ class PerClass(Algorithm):
     task: ClassVar[type[netsim.Task]] = Classification
 
     learner: SerializeAsAny[Algorithm] = Field(
-        description="Any algorithm block but d4l and partial. Its `atoms` are those of one class. "
+        description="Any algorithm block but d4l and partial. Its model is that of one class. "
         "`compression` goes beside this key, except for lean_ksvd's own."
     )
     rule: Rule = Field(
@@ -41,7 +43,7 @@ class PerClass(Algorithm):
     @classmethod
     def _fits(cls, learner: Algorithm) -> Algorithm:
         whole = not issubclass(learner.task, Blocks | Discrimination)
-        if not (whole and isinstance(learner, DictionaryLearner)):
+        if not (whole and isinstance(learner, Learner)):
             raise InputError(
                 f"{learner.kind} does not give each site a whole dictionary to represent samples "
                 "with; cloud_ksvd is one that does",
@@ -55,15 +57,19 @@ class PerClass(Algorithm):
     def synchronous(self) -> bool:  # type: ignore[override]
         return self.learner.synchronous
 
+    def ends_alike(self) -> bool:
+        return self.learner.ends_alike()
+
     async def run(self, site: Site) -> np.ndarray:
         """Steps are numbered on through the classes."""
-        catch_up = CatchUp[tuple[int, list[np.ndarray]]](site)
+        catch_up = CatchUp[tuple[int, list[list[np.ndarray]]]](site)
         state = site.memory.get("classes") or await self._first_state(site, catch_up)
         site.memory["classes"], length = state, getattr(self.learner, "iterations", None)
 
         def record(step: int, dictionary: np.ndarray, **others: Any) -> None:
-            label, state.latest, state.reached = len(state.learned), dictionary, state.begun + step
-            site.record(state.reached, **{key_of(label): dictionary}, **others)
+            state.latest = [dictionary, others.pop("usage")] if "usage" in others else [dictionary]
+            label, state.reached = len(state.learned), state.begun + step
+            site.record(state.reached, **of_class(label, state.latest), **others)
             if step + 1 != length:  # or else a restarted site would join a class that is over
                 catch_up.offer(label, (state.begun, state.learned))
 
@@ -73,18 +79,18 @@ class PerClass(Algorithm):
             await self._learner_of(label, len(site.data)).run(one_class)
             state.begun, state.learned = state.reached + 1, [*state.learned, state.latest]
             catch_up.offer(label + 1, (state.begun, state.learned))
-        return np.concatenate(state.learned)
+        return np.concatenate([own[0] for own in state.learned])
 
     async def _first_state(self, site: Site, catch_up: CatchUp) -> State:
         """`begun` is the step at which the present class began, and `reached` the last recorded."""
         first, (begun, learned) = await catch_up.resume((0, []))
         if learned:
-            site.record(begun - 1, **{key_of(label): own for label, own in enumerate(learned)})
+            site.record(begun - 1, **ChainMap(*itertools.starmap(of_class, enumerate(learned))))
         latest = learned[-1] if learned else None
         return State(first=first, begun=begun, learned=learned, latest=latest, reached=begun - 1)
 
-    def _learner_of(self, label: int, classes: int) -> DictionaryLearner:
-        assert isinstance(self.learner, DictionaryLearner)
+    def _learner_of(self, label: int, classes: int) -> Learner:
+        assert isinstance(self.learner, Learner)
         return self.learner.part(label, classes)
 
     def steps(self, task: Classification) -> int | None:
@@ -93,6 +99,12 @@ class PerClass(Algorithm):
 
     def check(self, topology: Topology, task: Classification) -> list[str]:
         learner = self._learner_of(0, len(task.parts))
+        if self.rule == "joint" and not learner.model.interchangeable:
+            raise InputError(
+                f"{learner.model.kind} can't code a sample over several classes' directions at "
+                "once; use separate",
+                "rule",
+            )
         try:
             warnings = [note for part in task.parts for note in learner.check(topology, part)]
         except InputError as error:

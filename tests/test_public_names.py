@@ -27,8 +27,8 @@ PROMISED = {
         Counterexample Network assert_deterministic network search_faults
     """,
     algorithms: """
-        DictionaryLearner DistributedDictionaryClassifier DistributedDictionaryLearning
-        Samples Supervised
+        Bounds Codes DictionaryLearner DistributedDictionaryClassifier DistributedDictionaryLearning
+        Model Parameters Samples Sums Supervised
     """,
 }
 

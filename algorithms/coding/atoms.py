@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 MATCH = 0.99
+NEEDLESS = 0.45  # of the median need
 
 
 def unit(atoms: np.ndarray) -> np.ndarray:
@@ -40,3 +41,16 @@ def turn(before: np.ndarray, after: np.ndarray) -> float:
     """The sine of the largest angle between matching rows: the norm in (27)."""
     along = np.sum(before * after, axis=-1, keepdims=True)
     return float(np.linalg.norm(after - along * before, axis=-1).max())
+
+
+def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
+    """The atoms whose loss would cost least, the most needless first.
+
+    An atom's need is its usage times the part of it that a more used atom could not stand in for.
+    So of two twins, only one goes.
+    """
+    order = np.argsort(-usage, kind="stable")
+    likeness = np.tril(atoms[order] @ atoms[order].T, -1) ** 2
+    need = usage[order] * (1 - likeness.max(axis=1))
+    weak = np.flatnonzero(need <= NEEDLESS * np.median(need))
+    return order[weak[np.argsort(need[weak], kind="stable")]]

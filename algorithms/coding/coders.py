@@ -14,6 +14,7 @@ from algorithms.coding.omp import omp, ormp
 from netsim import InputError
 
 BLOCK = 4096  # rows whose dense codes are held at once
+LEFT_ALONE = 0.9  # the share of rows of pure noise that are within the bound, and take no atom
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,10 @@ class Coder:
         """Codes, of shape (rows, atoms)."""
         codes = [sparse.csr_array(self._solve(self._centred(block))) for block in _blocks(rows)]
         return sparse.vstack(codes, format="csr")
+
+    def decode(self, codes: np.ndarray | sparse.csr_array) -> np.ndarray:
+        """The rows that codes stand for; with `center`, less their means."""
+        return codes @ self.atoms
 
     def reconstruct(self, rows: np.ndarray) -> np.ndarray:
         """The rows as their codes give them back. One with no known entry stays missing."""
@@ -43,11 +48,11 @@ class Coder:
     def _centred(self, rows: np.ndarray) -> np.ndarray:
         return rows - _known_mean(rows) if self.center else rows
 
-    def _decode(self, rows: np.ndarray) -> np.ndarray:
+    def _explain(self, rows: np.ndarray) -> np.ndarray:
         return self._solve(rows) @ self.atoms
 
     def _fit(self, rows: np.ndarray) -> np.ndarray:
-        fitted = self._decode(self._centred(rows))
+        fitted = self._explain(self._centred(rows))
         fitted[np.isnan(rows).all(axis=1)] = np.nan
         return fitted + _known_mean(rows - fitted) if self.center else fitted
 
@@ -105,8 +110,15 @@ class Features(Coder):
             raise InputError("d4l's own coder can't take missing entries; choose ormp or lasso")
         return self.code(unit(rows), self.atoms)
 
-    def _decode(self, rows: np.ndarray) -> np.ndarray:
-        return super()._decode(rows) * np.linalg.norm(rows, axis=1, keepdims=True)
+    def _explain(self, rows: np.ndarray) -> np.ndarray:
+        return super()._explain(rows) * np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def noise_bound(noise: float, dim: int) -> float:
+    """The squared residual at which to stop coding a row whose noise has this deviation."""
+    from scipy.special import chdtri
+
+    return noise**2 * float(chdtri(dim, 1 - LEFT_ALONE))
 
 
 def _blocks(rows: np.ndarray) -> Iterator[np.ndarray]:

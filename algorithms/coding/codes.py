@@ -15,8 +15,21 @@ def as_rows(array: np.ndarray) -> np.ndarray:
     return np.require(array, float, ["C", "W"])
 
 
+def has_gaps(rows: np.ndarray) -> bool:
+    """Whether any entry is NaN, found without a mask of their size."""
+    return bool(np.isnan(np.min(rows, initial=0)))
+
+
 class Codes:
-    """Sample s is about the sum of `coefficients[s, t] * atoms[chosen[s, t]]`; -1 is no atom."""
+    """Sample s is about the sum of `coefficients[s, t] * atoms[chosen[s, t]]`; -1 is no atom.
+
+    `chosen` is of type int32, and the other arrays of float64. NaN in a sample is a missing entry.
+
+    Attributes:
+        atoms: A copy of those that it was given.
+        flops: The arithmetic that finding the codes took, which the site then spends time on.
+        width: The most atoms in a code.
+    """
 
     def __init__(
         self,
@@ -27,26 +40,51 @@ class Codes:
         flops: float,
     ) -> None:
         self._kernels = compiled()
-        self._samples, self._atoms = samples, atoms.copy()
+        self._samples, self.atoms = as_rows(samples), np.array(atoms, float, order="C")
         self._chosen, self._coefficients = chosen, coefficients
-        self.flops = flops  # that finding them took
+        self.flops = flops
+        self.width = chosen.shape[1]
 
     @classmethod
     def from_dense(
-        cls, samples: np.ndarray, atoms: np.ndarray, dense: np.ndarray, flops: float
+        cls, samples: np.ndarray, atoms: np.ndarray, dense: np.ndarray, flops: float | None = None
     ) -> Codes:
+        """From coefficients of shape (samples, atoms). `flops` is by default that of a product."""
+        flops = 2 * len(samples) * atoms.size if flops is None else flops
         chosen = np.where(dense != 0, np.arange(len(atoms)), -1).astype(np.int32)
-        return cls(as_rows(samples), as_rows(atoms), chosen, as_rows(dense), flops)
+        return cls(samples, atoms, chosen, as_rows(dense), flops)
 
     @cached_property
     def residual(self) -> np.ndarray:
-        return self._kernels.residuals(self._samples, self._atoms, self._chosen, self._coefficients)
+        """What the codes miss of the samples. It is zero at a missing entry."""
+        left = self._kernels.residuals(self._samples, self.atoms, self._chosen, self._coefficients)
+        if self.has_gaps:
+            left[np.isnan(self._samples)] = 0
+        return left
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether any entry of the samples is missing."""
+        return has_gaps(self._samples)
+
+    def errors(self) -> np.ndarray:
+        """Each sample's squared residual. A missing entry counts as its average known one."""
+        squares = np.einsum("sn,sn->s", self.residual, self.residual)
+        if not self.has_gaps:
+            return squares
+        return squares / np.maximum(np.mean(~np.isnan(self._samples), axis=1), 1e-9)
+
+    def filled(self) -> np.ndarray:
+        """The samples, with the codes' fit at each missing entry."""
+        if not self.has_gaps:
+            return self._samples
+        return np.where(np.isnan(self._samples), self.sparse() @ self.atoms, self._samples)
 
     def dense(self) -> np.ndarray:
         """Shape (samples, atoms)."""
         starts, users, weights = self._by_atom
-        dense = np.zeros((len(self._samples), len(self._atoms)))
-        dense[users, np.repeat(np.arange(len(self._atoms)), np.diff(starts))] = weights
+        dense = np.zeros((len(self._samples), len(self.atoms)))
+        dense[users, np.repeat(np.arange(len(self.atoms)), np.diff(starts))] = weights
         return dense
 
     def sparse(self) -> Any:
@@ -54,17 +92,17 @@ class Codes:
         from scipy.sparse import csc_array
 
         starts, users, weights = self._by_atom
-        shape = len(self._samples), len(self._atoms)
+        shape = len(self._samples), len(self.atoms)
         return csc_array((weights, users, starts), shape, copy=True)
 
     def error_without(self, k: int) -> np.ndarray:
         """The residual of the samples that use atom k, with its part added back."""
-        return self._kernels.add_back(self.residual, *self._users(k), self._atoms[k])
+        return self._kernels.add_back(self.residual, *self._users(k), self.atoms[k])
 
     def refit(self, k: int, atom: np.ndarray, error: np.ndarray) -> None:
         """Replace atom k, and set its coefficients to the projections of `error` on it."""
         self._kernels.take_out(self.residual, *self._users(k), atom, error)
-        self._atoms[k] = atom
+        self.atoms[k] = atom
 
     def pull(self) -> tuple[np.ndarray, np.ndarray]:
         """For each atom: the sum of residuals times its coefficients, and of their squares."""
@@ -72,7 +110,7 @@ class Codes:
 
     @cached_property
     def _by_atom(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._kernels.by_atom(self._chosen, self._coefficients, len(self._atoms))
+        return self._kernels.by_atom(self._chosen, self._coefficients, len(self.atoms))
 
     def _users(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         starts, users, weights = self._by_atom

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from algorithms.coding import compiled
-from algorithms.coding.codes import Codes, as_rows
+from algorithms.coding.codes import Codes, as_rows, has_gaps
 
 CORRELATIONS = 2**15  # computed at once, to stay in cache
 Block = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -18,12 +18,16 @@ def omp(samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float 
     """Code each sample with up to `sparsity` unit-norm atoms.
 
     A sample takes fewer once its squared residual is within `tolerance`, or no atom can lower it.
+    One with gaps is coded by `ormp`, since atoms differ in length over its known entries.
     """
     samples, atoms = as_rows(samples), as_rows(atoms)
     (count, dim), size = samples.shape, len(atoms)
     chosen, coefficients = compiled().omp(
         samples, atoms, min(sparsity, size, dim), float(tolerance)
     )
+    if has_gaps(samples):
+        gapped = np.isnan(samples).any(axis=1)
+        chosen[gapped], coefficients[gapped] = _ormp(samples[gapped], atoms, sparsity, tolerance)
     flops = size * size * dim + count * size * (2 * dim + sparsity * (sparsity + 3))
     return Codes(samples, atoms, chosen, coefficients, flops)
 
@@ -41,15 +45,21 @@ def ormp(
     `omp` takes the one most correlated with the residual, which undervalues an atom that resembles
     those already taken. NaN in a sample is a missing entry; `solvers` explains `center`.
     """
-    from algorithms.coding import solvers
-
     samples, atoms = as_rows(samples), as_rows(atoms)
     (count, dim), size = samples.shape, len(atoms)
-    settings = (center, min(sparsity, size, dim), float(tolerance))
+    flops = size * size * dim + count * size * (2 * dim + sparsity * (sparsity + 7))
+    return Codes(samples, atoms, *_ormp(samples, atoms, sparsity, tolerance, center), flops)
+
+
+def _ormp(
+    samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float, center: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    from algorithms.coding import solvers
+
+    settings = (center, min(sparsity, *atoms.shape), float(tolerance))
     found = [solvers.ormp(*block, *settings) for block in correlated(samples, atoms)]
     chosen, coefficients = map(np.concatenate, zip(*found, strict=True))
-    flops = size * size * dim + count * size * (2 * dim + sparsity * (sparsity + 7))
-    return Codes(samples, atoms, chosen, coefficients, flops)
+    return chosen, coefficients
 
 
 PursuitName = Literal["omp", "ormp"]

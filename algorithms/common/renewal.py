@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from algorithms.coding.atoms import unit
+from algorithms.coding.atoms import needless, unit
 from algorithms.coding.codes import Codes
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import Learner, State
+from algorithms.models.sums import Parameters
+from algorithms.models.visit import EARLY
 from netsim import InputError, Site, Topology
 from netsim.protocols import Encoded, Traffic
 
 OCCASIONS = 12  # of renewal, at most
-EARLY = 0.6  # the share of a run in which they fall; the rest lets new atoms settle
 AT_ONCE = 10  # one atom in so many is renewed on one occasion, at most
-NEEDLESS = 0.45  # of the median need
 POWER_STEPS = 3  # towards the main direction of an atom's residuals
 LAST = 2**31  # in a round's step, later than any that a method uses within an iteration
 Merge = Callable[[list[bytes]], bytes]
@@ -68,7 +68,7 @@ class Offers:
         return unit(rows[rows.any(axis=1)]), usage
 
 
-class Sampling(DictionaryLearner):
+class Sampling(Learner):
     """A learner that can start from samples."""
 
     from_samples: bool = Field(
@@ -82,13 +82,15 @@ class Sampling(DictionaryLearner):
 
     async def draw_atoms(self, site: Site, link: Any, state: State) -> None:
         """The samples with the highest random ranks are a fair draw from all of them."""
-        samples, dim = unit(await self.samples_seen(site, 0)), self.sample_length(site)
+        samples = unit(np.nan_to_num(await self.samples_seen(site, 0)))
+        dim = self.sample_length(site)
         origins = samples @ np.cos(np.arange(dim))  # equal only for copies of one sample
-        offers = Offers(self.atoms, dim)
+        offers = Offers(self.model.size, dim)
         own = offers.pack(site.rng.random(len(samples)), origins, samples, usage=0)
         with site.phase("from_samples"):
             drawn, _ = offers.unpack(await self.pool(site, link, own, offers.merge, 0))
-        atoms = np.vstack([drawn, self.initial_dictionary(site, dim)[len(drawn) :]])
+        random = self.initial_dictionary(site, dim)
+        atoms = self.model.settled(np.vstack([drawn, random[len(drawn) :]]), random)
         vars(state).update({"dictionary": atoms} | self.start(site, atoms))
 
     async def samples_seen(self, site: Site, done: int) -> np.ndarray:
@@ -104,7 +106,7 @@ class Sampling(DictionaryLearner):
 
     def pooled_sizes(self, dim: int) -> list[int]:
         """The bytes of an offer, for each time that a run pools them."""
-        return [Offers(self.atoms, dim).layout.itemsize] * self.from_samples
+        return [Offers(self.model.size, dim).layout.itemsize] * self.from_samples
 
     def pooling_traffic(self, topology: Topology, dim: int) -> Traffic:
         """Of all that pooling."""
@@ -131,14 +133,16 @@ class Renewing(Sampling):
         if state.done not in self.occasions():
             return
         atoms = unit(state.dictionary)
-        codes = self.pursue(await self.samples_seen(site, state.done), atoms)
-        await site.compute(codes.flops + 4 * POWER_STEPS * self.sparsity * codes.residual.size)
+        codes = self.model.encode(await self.samples_seen(site, state.done), Parameters(atoms))
+        await site.compute(codes.flops + 4 * POWER_STEPS * codes.width * codes.residual.size)
         (gains, helpers), offers = helpers_for(atoms, codes), self._offers(atoms.shape[1])
         with np.errstate(divide="ignore"):  # a logarithm fits in single precision at any scale
-            own = offers.pack(gains, np.arange(self.atoms), helpers, np.log(codes.pull()[1]))
+            own = offers.pack(gains, np.arange(self.model.size), helpers, np.log(codes.pull()[1]))
         with site.phase("renewal"):
             rows, usage = offers.unpack(await self.pool(site, link, own, offers.merge, state.done))
-        for k, row in zip(needless(atoms, np.exp(usage.astype(float))), rows, strict=False):
+        rows = self.model.project(rows)
+        spare = needless(atoms, np.exp(usage.astype(float)))
+        for k, row in zip(spare, rows[rows.any(axis=1)], strict=False):
             self.replace(state, k, row)
 
     def replace(self, state: State, k: int, atom: np.ndarray) -> None:
@@ -155,7 +159,7 @@ class Renewing(Sampling):
         return super().pooled_sizes(dim) + renewals
 
     def _offers(self, dim: int) -> Offers:
-        return Offers(self.atoms // AT_ONCE or 1, dim, self.atoms)
+        return Offers(self.model.size // AT_ONCE or 1, dim, self.model.size)
 
 
 def helpers_for(atoms: np.ndarray, codes: Codes) -> tuple[np.ndarray, np.ndarray]:
@@ -176,16 +180,3 @@ def helpers_for(atoms: np.ndarray, codes: Codes) -> tuple[np.ndarray, np.ndarray
             line = unit(line)
             gains[k], helpers[k] = ((weighted @ line) ** 2).sum(), atom + line
     return gains, unit(helpers)
-
-
-def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
-    """The atoms whose loss would cost least, the most needless first.
-
-    An atom's need is its usage times the part of it that a more used atom could not stand in for.
-    So of two twins, only one goes.
-    """
-    order = np.argsort(-usage, kind="stable")
-    likeness = np.tril(atoms[order] @ atoms[order].T, -1) ** 2
-    need = usage[order] * (1 - likeness.max(axis=1))
-    weak = np.flatnonzero(need <= NEEDLESS * np.median(need))
-    return order[weak[np.argsort(need[weak], kind="stable")]]

@@ -31,6 +31,10 @@ class Bounds:
     Each code is scaled to length 1 and each residual cut to length `clip`, so a row adds at most
     `clip` to the pull and 1 to the usage. The pulls of b rows point in different directions and
     add up to about sqrt(b) times one, so that is where a person's is cut, for b `rows_per_person`.
+
+    Attributes:
+        clip: The scheme's key of that name.
+        rows_per_person: The most rows that one person counts for.
     """
 
     clip: float

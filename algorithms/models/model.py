@@ -68,6 +68,15 @@ class Model(Plugin):
         """The nearest directions that it allows, at unit length. They may come at any length."""
         return unit(directions)
 
+    def settled(self, target: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """`project` of `target`, in which a row that has no direction stays as it was `before`."""
+
+        def sound(rows: np.ndarray) -> np.ndarray:
+            usable = np.isfinite(rows).all(axis=1) & rows.any(axis=1)
+            return np.where(usable[:, None], rows, before)
+
+        return sound(self.project(sound(target)))
+
     def sums(self, codes: Codes) -> Sums:
         """What `step` needs, where a scheme adds it up over all sites. It may have more rows."""
         return self.pull(codes)
@@ -82,6 +91,10 @@ class Model(Plugin):
         Schemes call it early in a run, with the same `rng` at every site.
         """
         return parameters
+
+    def thorough(self) -> Model:
+        """The same model with its most careful coder, for schemes that see each row few times."""
+        return self
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds | None:
         """Sums that one person moves by at most 1. Without them, `private` refuses the model."""

@@ -13,11 +13,11 @@ class Parameters(NamedTuple):
     Attributes:
         directions: Rows of unit length, each as long as a sample.
         usage: That of the `Sums` that they were fitted to. Only a model with `tallies` can rely on
-            it; for others it may be zeros.
+            it; for others it may be empty.
     """
 
     directions: np.ndarray
-    usage: np.ndarray
+    usage: np.ndarray = np.zeros(0)
 
 
 class Sums(NamedTuple):

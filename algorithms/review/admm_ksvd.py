@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.common.renewal import Renewing
 from algorithms.review.ksvd import plain_ksvd
 from algorithms.review.networked import NetworkedLearner, largest, neighbors_weight

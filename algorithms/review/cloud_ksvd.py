@@ -13,7 +13,7 @@ from pydantic import Field, SerializeAsAny
 from algorithms.coding import compiled
 from algorithms.coding.atoms import turn, unit
 from algorithms.coding.codes import Codes
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.common.renewal import Merge, Renewing
 from algorithms.review.ksvd import KSVD
 from algorithms.tasks.representation import Representation

@@ -10,7 +10,7 @@ from pydantic import Field
 import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.lasso import fista, fista_flops
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.review.networked import ball
 from algorithms.review.online import OnlineLearner
 from algorithms.tasks.discrimination import Discrimination

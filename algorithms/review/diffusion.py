@@ -9,7 +9,7 @@ from pydantic import Field
 
 from algorithms.coding.atoms import unit_or
 from algorithms.coding.lasso import squared_norm
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.review.networked import LassoLearner, taper
 from netsim import Count, Site
 from netsim.protocols import Channel

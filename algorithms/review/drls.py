@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding.atoms import unit_or
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import State
 from algorithms.common.renewal import Renewing
+from algorithms.dictionary import DictionaryLearner
 from algorithms.review.networked import largest, neighbors_weight
 from algorithms.review.online import OnlineLearner
 from netsim import Count, Site, Topology

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding.lasso import fista, fista_flops, penalties, relative_penalty, squared_norm
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.review.networked import LassoLearner, ball, largest
 from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic

@@ -11,8 +11,9 @@ from algorithms import coding
 from algorithms.coding.atoms import turn
 from algorithms.coding.codes import Codes
 from algorithms.coding.lasso import fista, fista_flops, penalties
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import State
 from algorithms.common.renewal import Merge, Renewing
+from algorithms.dictionary import DictionaryLearner, SparseKeys
 from algorithms.tasks.representation import Representation
 from netsim import Count, Site, Topology
 from netsim.protocols import Traffic
@@ -21,7 +22,7 @@ LASSO_STEPS = 100
 DUPLICATE = 0.99  # the |cos| above which one atom repeats another
 
 
-class KSVD(Renewing):
+class KSVD(DictionaryLearner, Renewing):
     """Aharon, Elad and Bruckstein's K-SVD, on each site's own data. It sends nothing."""
 
     shared: ClassVar[tuple[str, ...] | str | None] = None  # a restarted site starts over
@@ -89,12 +90,14 @@ class KSVD(Renewing):
     def traffic(self, topology: Topology, task: Representation) -> Traffic | None:
         return Traffic(0, 0)
 
-    def baseline(self, name: str, task: Representation) -> KSVD:
+    def baseline(self, name: str, task: Representation) -> SparseKeys:
         return plain_ksvd(self, name, task)
 
 
-def plain_ksvd(method: DictionaryLearner, name: str, task: Any) -> KSVD:
+def plain_ksvd(method: SparseKeys, name: str, task: Any) -> SparseKeys:
     """The baseline of K-SVD's distributed forms, with those of their keys that it has."""
+    if method.has_own_pursuit():  # which only it knows
+        return method.model_copy(update={"compression": None})
     keys = KSVD.model_fields.keys() - {"kind", "compression"}
     return KSVD(**{key: value for key, value in method if key in keys})
 

@@ -9,9 +9,11 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding.lasso import fista, fista_bytes, fista_flops, penalties
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import State
+from algorithms.common.needs import Need
 from algorithms.common.renewal import Renewing, Sampling
-from netsim import Count, InputError, Site, Topology
+from algorithms.dictionary import DictionaryLearner
+from netsim import Count, Site, Topology
 from netsim.protocols import Channel, Traffic, channel, network_max
 
 APART = 0.1  # the relative distance from its neighbours' average at which a site warns
@@ -47,7 +49,7 @@ def neighbors_weight(site: Site) -> float:
     return 1 - site.weights[site.id]
 
 
-class NetworkedLearner(Sampling):
+class NetworkedLearner(DictionaryLearner, Sampling):
     """Its `link` makes rounds with neighbours, reliable ones if the user asks for that."""
 
     reliable: bool = Field(False, description="Acknowledge and resend, so that nothing is lost.")
@@ -69,16 +71,13 @@ class NetworkedLearner(Sampling):
         traffic = self.sent(topology, task) + self.pooling_traffic(topology, task.dim)
         return traffic.acknowledged() if self.reliable else traffic
 
+    def needs(self) -> set[Need]:
+        return {"undirected", "still"} if self.reliable else {"undirected"}
+
     def check(self, topology: Topology, task: Any) -> list[str]:
-        if topology.directed:
-            raise InputError(
-                f"{self.kind} needs an undirected graph; cloud_ksvd with consensus kind push_sum "
-                "runs on a directed one",
-                "kind",
-            )
+        warnings = super().check(topology, task)
         key, rounds = self.rounds_to_agree(topology, task)
         needed = topology.mixing.time
-        warnings = super().check(topology, task)
         if topology.links and needed and rounds < needed:
             warnings.append(
                 f"algorithm.{key} is too low for this graph: sites get {rounds:,} rounds to "

@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 
 import netsim
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import State
 from algorithms.data.stream_feed import Feed
+from algorithms.dictionary import DictionaryLearner
 from algorithms.review.networked import NetworkedLearner
 from algorithms.tasks.online import CLOCK, Online
 from netsim import Count, Site, Topology

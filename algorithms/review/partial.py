@@ -10,7 +10,8 @@ from pydantic import Field
 
 import netsim
 from algorithms.coding.lasso import relative_penalty, soft, squared_norm
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import State
+from algorithms.dictionary import DictionaryLearner
 from algorithms.review.networked import Penalty, ball, largest, taper
 from algorithms.review.online import OnlineLearner
 from algorithms.tasks.blocks import Blocks, owners

@@ -1,4 +1,4 @@
-"""Private K-SVD: bounded sums, a share of the noise at each site, and masks over a tree."""
+"""Bounded sums, a share of the noise at each site, and masks over a tree."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import numpy as np
 from pydantic import Field
 
 import netsim
-from algorithms.coding.atoms import unit, unit_or
-from algorithms.common.dictionary import DictionaryLearner, State
+from algorithms.common.learner import State
+from algorithms.common.needs import FOR_A_TREE, Need
 from algorithms.models.bounded import Bounds, directions
-from algorithms.review.ksvd import plain_ksvd
+from algorithms.models.sums import Sums
+from algorithms.schemes.scheme import Scheme
+from algorithms.schemes.tree import at_one_site
 from algorithms.tasks.personal import Personal
 from netsim import Count, Duration, InputError, Site, Topology
 from netsim.protocols import Guarantee, PrivateSum, Traffic
@@ -21,19 +23,17 @@ SEARCH = 0.6  # the share of a run that takes long steps; the rest averages the 
 GAIN = 1.2  # over `clip`, since clipped residuals understate the step
 MOMENTUM = 0.7
 CAUTION = 4  # noise in an atom's pull counts as this much usage, so rare atoms don't chase it
-RARE, SPLITS = 0.4, 4  # so many atoms an iteration are moved, if under this share of mean usage
 CHEAP, RUINOUS = 0.1, 0.5  # noise in one sum, relative to an average atom's usage
 
 
-class PrivateKSVD(DictionaryLearner):
-    """K-SVD with differential privacy, and no centre to trust. Every row counts alike."""
+class Private(Scheme):
+    """Differential privacy, and no centre to trust. Every row counts alike."""
 
     task: ClassVar[type[netsim.Task]] = Personal
-    shared: ClassVar[None] = None  # every new tree agrees on where to go on from
     kept: ClassVar[tuple[str, ...]] = ("dictionary", "usage", "evidence")
-    baseline: ClassVar = plain_ksvd
+    baseline: ClassVar = at_one_site
 
-    kind: str = "private_ksvd"
+    kind: str = "private"
     iterations: Count = Field(40, description="Sums that share the budget, failed ones included.")
     epsilon: float = Field(gt=0, le=1000, description="The privacy loss of the whole run.")
     delta: float = Field(1e-6, ge=1e-20, lt=1, description="The allowance for a greater loss.")
@@ -44,6 +44,12 @@ class PrivateKSVD(DictionaryLearner):
     clip: float = Field(0.3, ge=0.1, le=1, description="The longest residual of a unit sample.")
     quorum: Count | None = Field(None, description="The fewest sites that go on; by default most.")
     patience: Duration = Field(60, description="How long sites wait for a quorum.")
+
+    def needs(self) -> set[Need]:
+        return {*FOR_A_TREE, "exact"}
+
+    def ends_alike(self) -> bool:
+        return True
 
     def guarantee(self) -> Guarantee:
         return Guarantee(
@@ -58,8 +64,9 @@ class PrivateKSVD(DictionaryLearner):
         persons = getattr(site.data, "persons", None)
         if self.rows_per_person and persons is None:
             raise InputError("needs data.person, to say whose each row is", "rows_per_person")
-        own = {"rows": directions(site.data), "persons": persons}
-        return {**own, "usage": None, "evidence": 0, "move": 0}
+        bounds = self._bounds(self.rows_per_person or getattr(site.data, "rows_per_person", 1))
+        own = {"rows": directions(site.data), "persons": persons, "bounds": bounds}
+        return super().start(site, atoms) | own | {"evidence": 0}
 
     def connect(self, site: Site) -> PrivateSum:
         return PrivateSum(site, self.guarantee(), quorum=self.quorum, patience=self.patience)
@@ -75,7 +82,7 @@ class PrivateKSVD(DictionaryLearner):
         return done
 
     def readings(self, site: Site, state: State) -> dict[str, Any]:
-        return {"epsilon_spent": state.epsilon_spent}
+        return super().readings(site, state) | {"epsilon_spent": state.epsilon_spent}
 
     async def _next_sum(self, site: Site, secure: PrivateSum, state: State) -> None:
         """Try until a sum succeeds or the budget is spent."""
@@ -83,9 +90,8 @@ class PrivateKSVD(DictionaryLearner):
             if secure.is_new:
                 await self._agree(site, secure, state)
                 continue
-            codes = self.pursue(state.rows, state.dictionary)
-            await site.compute(codes.flops)
-            if (total := await secure.sum(self._bounds.sums(codes, state.persons))) is not None:
+            codes = await self.encode(site, state.rows, state)
+            if (total := await secure.sum(state.bounds.sums(codes, state.persons))) is not None:
                 self._step(site, state, total, secure.deviation, secure.attempts - 1)
                 state.evidence += secure.members
                 return
@@ -96,46 +102,43 @@ class PrivateKSVD(DictionaryLearner):
         with site.phase("catch_up"):
             state.evidence, best = await secure.agree((state.evidence, learned), lambda p: p[0])
         if best is not None:
-            state.dictionary, state.usage = unit(best[0].astype(float)), best[1]
-        state.move = 0
+            state.dictionary = self.model.settled(best[0].astype(float), state.dictionary)
+            state.usage = best[1]
+        state.last_move = 0 * state.dictionary
 
     def _step(self, site: Site, state: State, total: np.ndarray, noise: float, t: int) -> None:
         """From released values alone, so it costs no privacy, and all sites do the same."""
-        pull, usage = self._bounds.split(total)
-        state.usage = usage if state.usage is None else 0.6 * state.usage + 0.4 * usage
-        caution = CAUTION * noise * self._bounds.pull * math.sqrt(pull.shape[1])
-        step = GAIN / self.clip * pull / (np.maximum(state.usage, 0) + caution)[:, None]
+        pull, usage = state.bounds.split(total)
+        state.usage = 0.6 * state.usage + 0.4 * usage if state.evidence else usage
+        caution = CAUTION * noise * state.bounds.pull * math.sqrt(pull.shape[1])
+        step = GAIN / self.clip * Sums(pull, np.maximum(state.usage, 0) + caution).move()
         settled = ((t + 1) / self.iterations - SEARCH) / (1 - SEARCH)
-        state.move = step / (1 + 6 * settled) if settled > 0 else step + MOMENTUM * state.move
-        state.dictionary = unit_or(state.dictionary + state.move, state.dictionary)
+        move = step / (1 + 6 * settled) if settled > 0 else step + MOMENTUM * state.last_move
+        state.dictionary = self.model.settled(state.dictionary + move, state.dictionary)
+        state.last_move = move
         if t > 2 and settled <= 0:
-            _split_busy_atoms(state, site.shared_stream("split", t))
+            self.split(site, state, t)  # to renew them from samples would publish those
 
-    @property
-    def _bounds(self) -> Bounds:
-        return Bounds(self.clip, self.rows_per_person or 1)
+    def _bounds(self, rows_per_person: int) -> Bounds:
+        if bounds := self.model.bounds(self.clip, rows_per_person):
+            return bounds
+        raise InputError(
+            f"{self.model.kind} has no `bounds`, so nothing limits how far one person moves its "
+            "sums, and no noise could hide them",
+            "model",
+        )
 
     def check(self, topology: Topology, task: Personal) -> list[str]:  # type: ignore[override]
-        if topology.directed or topology.stages:
-            raise InputError(f"{self.kind} needs an undirected graph that does not change", "kind")
-        if self.compression:
-            raise InputError("masked sums are random bits, which don't compress", "compression")
+        warnings, _ = super().check(topology, task), self._bounds(task.rows_per_person)
         if (self.quorum or 0) > topology.sites:
             raise InputError(f"is more than the {topology.sites} sites that there are", "quorum")
         task.check_persons()
-        warnings = super().check(topology, task)
-        if max(task.units) > (most := self.guarantee().capacity(topology.sites)):
-            raise InputError(
-                f"at this epsilon, a sum over {topology.sites:,} sites could wrap unless each has "
-                f"at most {int(most):,} {self.guarantee().unit}s; lower it",
-                "epsilon",
-            )
         if self.init:
             warnings.append("the guarantee does not cover what algorithm.init says of the data")
         if task.is_whole and self.delta * sum(task.units) >= 1:
             warnings.append(
                 f"algorithm.delta is so large that publishing one of the {sum(task.units):,} "
-                f"{self.guarantee().unit}s outright would satisfy it"
+                f"{task.guarantee().unit}s outright would satisfy it"
             )
         if task.is_whole and self._noise_level(topology, task) > CHEAP:
             warnings.append(self._verdict(topology, task))
@@ -148,8 +151,8 @@ class PrivateKSVD(DictionaryLearner):
     def _noise_level(self, topology: Topology, task: Personal) -> float:
         """About how far the noise of one sum would turn an average atom, in radians."""
         deviation = self.guarantee().noise(topology.sites) * math.sqrt(topology.sites)
-        usage = max(task.counted_rows, 1) / self.atoms
-        return deviation * self._bounds.pull * math.sqrt(task.dim) / usage
+        usage = max(task.counted_rows, 1) / self.model.size
+        return deviation * self._bounds(task.rows_per_person).pull * math.sqrt(task.dim) / usage
 
     def _verdict(self, topology: Topology, task: Personal) -> str:
         level, rows = self._noise_level(topology, task), task.counted_rows
@@ -164,16 +167,4 @@ class PrivateKSVD(DictionaryLearner):
         )
 
     def traffic(self, topology: Topology, task: Personal) -> Traffic:
-        return PrivateSum.traffic(topology.sites, self.atoms * (task.dim + 1), self.iterations)
-
-
-def _split_busy_atoms(state: State, rng: np.random.Generator) -> None:
-    """Move rare atoms next to the busiest. To renew them from samples would publish those."""
-    atoms, usage = state.dictionary, state.usage
-    order = np.argsort(usage, kind="stable")
-    for rare, busy in zip(order[: min(SPLITS, len(order) // 2)], order[::-1], strict=False):
-        if usage[rare] < RARE * usage.mean():
-            aside = 0.2 * unit(rng.normal(size=len(atoms)) @ atoms)
-            atoms[rare], atoms[busy] = unit(atoms[busy] + aside), unit(atoms[busy] - aside)
-            usage[rare] = usage[busy] = usage[busy] / 2
-            state.move[rare] = 0
+        return PrivateSum.traffic(topology.sites, self.model.size * (task.dim + 1), self.iterations)

@@ -1,49 +1,47 @@
-"""Robust K-SVD: all atoms at once, combined so that a minority of liars does no harm."""
+"""Sites' proposals, combined so that a minority of liars does no harm."""
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from algorithms.coding.atoms import unit_or
-from algorithms.common.dictionary import DictionaryLearner, State
-from algorithms.review.ksvd import plain_ksvd
+from algorithms.common.learner import State
+from algorithms.common.needs import Need
+from algorithms.models.sums import Sums
+from algorithms.schemes.scheme import Momentum, Scheme
+from algorithms.schemes.tree import at_one_site
 from algorithms.tasks.representation import Representation
 from netsim import Count, InputError, Site, Topology
 from netsim.protocols import Traffic, nearest_neighbor_mixing, trimmed_mean
 
 
-class RobustKSVD(DictionaryLearner):
-    """K-SVD for sites that don't trust each other's numbers. It needs a dense graph.
+class Robust(Scheme):
+    """For sites that don't trust each other's numbers. It needs a dense graph.
 
-    Each site proposes the dictionary that its own samples ask for, and takes a robust mean of its
+    Each site proposes the model that its own samples ask for, and takes a robust mean of its
     neighbours' proposals. A tree can't serve, since a liar would speak for its whole branch.
     """
 
-    shared: ClassVar[None] = None  # a liar might be the one to answer a restarted site
-    kept: ClassVar[tuple[str, ...]] = ("dictionary", "done")
-    baseline: ClassVar = plain_ksvd
+    # A restarted site goes on from its own storage, since a liar might be the one to answer it.
+    kept: ClassVar[tuple[str, ...]] = ("dictionary", "usage", "done")
+    baseline: ClassVar = at_one_site
 
-    kind: str = "robust_ksvd"
-    iterations: Count = Field(50, description="Rounds of coding and moving every atom.")
+    kind: str = "robust"
+    iterations: Count = Field(50, description="Rounds of coding and moving every direction.")
     tolerate: int = Field(ge=0, description="The most liars among any site's neighbours.")
-    momentum: float = Field(0.5, ge=0, lt=1, description="The share of a move that is repeated.")
+    momentum: Momentum = 0.5
 
-    def start(self, site: Site, atoms: np.ndarray) -> dict[str, Any]:
-        return {"last_move": 0}
+    def needs(self) -> set[Need]:
+        return {"exact" if self.model.tallies else "whole"}
 
     async def iterate(self, site: Site, link: Site, state: State, t: int) -> None:
-        atoms = state.dictionary
-        codes = self.pursue(site.data, atoms)
-        await site.compute(codes.flops + 4 * atoms.size * (len(site.in_neighbors) + 1) ** 2)
-        pull, usage = codes.pull()
-        usage = await self.agreed(link, usage, (t, 0))
-        step = pull / np.where(usage > 0, usage, np.inf)[:, None]  # an unused atom takes none
-        target = await self.agreed(link, atoms + step, (t, 1))
-        state.dictionary = unit_or(target + self.momentum * state.last_move, atoms)
-        state.last_move = state.dictionary - atoms
+        comparing = 4 * state.dictionary.size * (len(site.in_neighbors) + 1) ** 2
+        pull, usage = self.model.pull(await self.encode(site, site.data, state, comparing))
+        state.usage = np.maximum(np.nan_to_num(await self.agreed(link, usage, (t, 0))), 0)
+        proposal = state.dictionary + Sums(pull, state.usage).move()
+        self.move(state, await self.agreed(link, proposal, (t, 1)), self.momentum)
 
     async def agreed(self, site: Site, own: np.ndarray, step: tuple[int, int]) -> np.ndarray:
         heard = nearest_neighbor_mixing(await site.gather(own, step=step), self.tolerate)
@@ -62,8 +60,8 @@ class RobustKSVD(DictionaryLearner):
         return super().check(topology, task)
 
     def traffic(self, topology: Topology, task: Representation) -> Traffic:
-        usage = Traffic.of_rounds(topology, self.iterations, self.atoms)
-        return usage + Traffic.of_rounds(topology, self.iterations, self.atoms * task.dim)
+        usage = Traffic.of_rounds(topology, self.iterations, self.model.size + self.model.tallies)
+        return usage + Traffic.of_rounds(topology, self.iterations, self.model.size * task.dim)
 
     def memory(self, topology: Topology, task: Representation) -> float:
-        return super().memory(topology, task) + 8 * topology.links * self.atoms * task.dim
+        return super().memory(topology, task) + 8 * topology.links * self.model.size * task.dim

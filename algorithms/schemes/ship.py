@@ -10,10 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding.packing import pack, unpack
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.data.rows import Rows
-from algorithms.schemes.relay import LEAST_STOPS, RelayKSVD
-from algorithms.schemes.visit import SCALES, Cargo, Visiting, trial_rows
+from algorithms.models.model import Model
+from algorithms.models.visit import Cargo
+from algorithms.schemes.relay import LEAST_STOPS, Relay
+from algorithms.schemes.visiting import SCALES, Visiting, encoded, trial_rows
 from algorithms.tasks.representation import Representation
 from netsim import Algorithm, Count, InputError, Site, Size, Topology
 from netsim.protocols import Encoded, Traffic, Tree
@@ -27,13 +29,13 @@ FINEST = 4  # the most by which spare bytes divide the rounding step
 class Plan(NamedTuple):
     share: float  # of each site's rows
     step: float  # to which they are rounded
-    allowance: float  # bytes for the rows and the dictionary, counted at every hop
+    allowance: float  # bytes for the rows and the model, counted at every hop
 
 
-class ShipSamples(Visiting):
+class Ship(Visiting):
     """Sites send a rounded random share of their samples to one site, which learns from them."""
 
-    kind: str = "ship_samples"
+    kind: str = "ship"
     iterations: Count = Field(1, description="It has no effect: samples are sent once.")
     budget: Size | None = Field(
         None, description="For the whole run, on the wire. By default every sample is sent."
@@ -43,16 +45,16 @@ class ShipSamples(Visiting):
     )
 
     def connect(self, site: Site) -> Tree:
-        return Tree(site, self.atoms * self.sample_length(site))
+        return Tree(site, self.model.size * self.sample_length(site))
 
     async def iterate(self, site: Site, tree: Tree, state: State, t: int) -> int:
         while not (result := await self._attempt(site, tree)):
             pass
-        state.dictionary = Cargo.decode(result, *state.dictionary.shape).atoms
+        self.receive(site, state, result)
         return self.iterations
 
     async def _attempt(self, site: Site, tree: Tree) -> bytes | None:
-        """The encoded dictionary, or None if the tree changed and all must start again."""
+        """The encoded model, or None if the tree changed and all must start again."""
         rows, tree.is_new = Rows.of(site.data), False
         with site.phase("plan"):
             if not (agreed := await self._plan(site, tree, rows)):
@@ -101,10 +103,10 @@ class ShipSamples(Visiting):
         return math.sqrt(12 * self.noise * energy / max(1, numbers)) or 1.0
 
     def _least_reserve(self, sites: int, dim: int) -> float:
-        return (sites - 1) * (self.atoms * (dim / 2 + 1) + 2 * SCALES.size)
+        return (sites - 1) * (self.model.size * (dim / 2 + 1) + 2 * SCALES.size)
 
     def _reserve(self, sites: int, dim: int) -> float:
-        """Bytes to send the dictionary back with: 4 bits a number, or 8 if bytes are plentiful."""
+        """Bytes to send the model back with: 4 bits a number, or 8 if bytes are plentiful."""
         least = self._least_reserve(sites, dim)
         return min(max(least, (self.budget or math.inf) / 10), 2 * least)
 
@@ -118,7 +120,7 @@ class ShipSamples(Visiting):
         """Encoded, as much more coarsely than `rounding` asks as it takes to fit in `size`."""
         cargo = cargo._replace(error=max(cargo.error, 1e-6 * cargo.usage.sum()) or 1.0)
         for doublings in range(64):
-            if len(data := cargo.encode(self.rounding * 2**doublings)) <= size:
+            if len(data := encoded(cargo, self.rounding * 2**doublings)) <= size:
                 break
         return data
 
@@ -129,12 +131,12 @@ class ShipSamples(Visiting):
         if self.budget and self.budget < least:
             raise InputError(
                 f"{self.budget:,.0f} bytes leave none for samples: finding the way and sending "
-                f"the dictionary back take at least {least:,}",
+                f"the model back take at least {least:,}",
                 "budget",
             )
         return warnings
 
-    def _costs(
+    def costs(
         self, topology: Topology, task: Representation, finer: float = 1
     ) -> tuple[float, float]:
         """Estimated payload bytes: of all but the samples, and of sending every one of those."""
@@ -146,24 +148,9 @@ class ShipSamples(Visiting):
         each = len(pack(some / step)) / max(1, len(some))
         return fixed + self._least_reserve(topology.sites, task.dim), carried * each
 
-    def remarks(self, topology: Topology, task: Representation) -> list[str]:
-        """Which is cheaper: the relay, or as many samples as its bytes would ship."""
-        if not topology.links:
-            return []
-        relay = RelayKSVD(atoms=self.atoms).traffic(topology, task).payload_bytes
-        (fixed, for_all), held = self._costs(topology, task), task.training_samples
-        shipped = round(held * max(0, relay - fixed) / max(1, for_all))
-        enough = shipped >= min(held, ENOUGH * self.atoms)
-        share = f"{shipped:,} of the {held:,} samples, or {shipped // self.atoms:,} for each atom"
-        return [
-            f"Cheapest for this data is {'ship_samples' if enough else 'relay_ksvd'}: the relay's "
-            f"payload of about {relay / 1000:,.0f} kB would ship "
-            f"{f'all {held:,} samples' if shipped >= held else share}."
-        ]
-
     def traffic(self, topology: Topology, task: Representation) -> Traffic:
         messages = _overhead(topology.sites, topology.links).messages
-        size = min(sum(self._costs(topology, task, FINEST)), self.budget or math.inf)
+        size = min(sum(self.costs(topology, task, FINEST)), self.budget or math.inf)
         return Traffic(messages, round(size), exact=False)
 
     def memory(self, topology: Topology, task: Representation) -> float:
@@ -172,11 +159,27 @@ class ShipSamples(Visiting):
 
     def baseline(self, name: str, task: Representation) -> Algorithm:
         keys = Visiting.model_fields.keys() - {"kind", "iterations", "compression"}
-        return RelayKSVD(**{key: value for key, value in self if key in keys})
+        return Relay(**{key: getattr(self, key) for key in keys})
+
+
+def cheapest(model: Model, topology: Topology, task: Representation) -> list[str]:
+    """Which is cheaper: the relay, or as many samples as its bytes would ship."""
+    if not topology.links:
+        return []
+    relay = Relay(model=model).traffic(topology, task).payload_bytes
+    (fixed, for_all), held = Ship(model=model).costs(topology, task), task.training_samples
+    shipped = round(held * max(0, relay - fixed) / max(1, for_all))
+    enough = shipped >= min(held, ENOUGH * model.size)
+    share = f"{shipped:,} of the {held:,} samples, or {shipped // model.size:,} for each atom"
+    return [
+        f"Cheapest for this data is {'ship_samples' if enough else 'relay_ksvd'}: the relay's "
+        f"payload of about {relay / 1000:,.0f} kB would ship "
+        f"{f'all {held:,} samples' if shipped >= held else share}."
+    ]
 
 
 def _overhead(sites: int, links: int) -> Traffic:
-    """All but the rows and the dictionary: the tree, and four times up and down it with probes."""
+    """All but the rows and the model: the tree, and four times up and down it with probes."""
     return Tree.set_up(links) + ((sites - 1) * Traffic(12, 130)).acknowledged()
 
 

@@ -11,10 +11,11 @@ import numpy as np
 
 import netsim
 from algorithms.coding.atoms import disagreement, turn, unit
-from algorithms.coding.by_class import class_errors
-from algorithms.coding.coders import BLOCK, Pursuit
+from algorithms.coding.coders import BLOCK
 from algorithms.data.rows import AsFloats, Rows
 from algorithms.data.samples import Samples
+from algorithms.models.classes import class_errors
+from algorithms.models.sums import Parameters
 from algorithms.tasks import detection, pictures
 from algorithms.tasks.meanings import MEANINGS
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 Recorded = Mapping[str, Any]
 
 
-def key_of(label: int) -> str:
-    """The name under which sites record a class's dictionary."""
-    return f"dictionary.{label}"
+def of_class(label: int, arrays: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    """A class's directions, and any usage, by the names under which sites record them."""
+    return dict(zip((f"dictionary.{label}", f"usage.{label}"), arrays, strict=False))
 
 
 class Classification(netsim.Task):
@@ -67,7 +68,7 @@ class Classification(netsim.Task):
 
     def memory(self) -> float:
         """Of classifying: the Gram matrix of all classes' atoms, and a block of codes."""
-        atoms = len(self.parts) * self.learner.atoms
+        atoms = len(self.parts) * self.learner.model.size
         return 8 * atoms * (atoms + 2 * BLOCK)
 
     def evaluate(self, snapshot: Snapshot) -> dict[str, float | Mean]:
@@ -81,7 +82,7 @@ class Classification(netsim.Task):
         if not snapshot.final:
             rows = self.setting.rng("curve").permutation(len(samples))[: self._curve_samples]
             samples, labels = samples[rows], labels[rows]
-        predictions = [self._classify(samples, own) for own in scored]
+        predictions = [self._classify(samples, snapshot.states[i]) for i in distinct.values()]
         found: dict[str, float | Mean] = {**detection.score(predictions, labels, len(self.parts))}
         found["disagreement"] = disagreement(list(atoms.values()))
         if snapshot.centralized:
@@ -92,22 +93,31 @@ class Classification(netsim.Task):
     def summarize(self, metrics: dict[str, Any]) -> dict[str, float]:
         return detection.by_class(metrics, self.data.classes)
 
-    def _classify(self, samples: np.ndarray, atoms: np.ndarray) -> np.ndarray:
-        known = atoms.any(axis=1)
-        coder = Pursuit(
-            atoms=atoms[known], kind=self.learner.pursuit, sparsity=self.learner.sparsity
-        )
-        errors = class_errors(samples, coder, self._atom_class[known], self.algorithm.rule)
-        return np.unique(self._atom_class[known])[errors.argmin(axis=1)]
+    def _classify(self, samples: np.ndarray, state: Recorded) -> np.ndarray:
+        """Among the classes that it has come to."""
+        known, usage = [c for c in self._labels if f"dictionary.{c}" in state], self._usage(state)
+        classes = [Parameters(unit(state[f"dictionary.{c}"]), usage[c]) for c in known]
+        errors = class_errors(samples, self.learner.model, classes, self.algorithm.rule)
+        return np.array(known)[errors.argmin(axis=1)]
 
     def _joined(self, state: Recorded, missing: float = 0) -> np.ndarray:
         """All classes' atoms, with `missing` for those of a class that is yet to come."""
-        nothing = np.full((self.learner.atoms, self.data.dim), missing)
-        return np.concatenate([state.get(key_of(c), nothing) for c in range(len(self.parts))])
+        nothing = np.full((self.learner.model.size, self.data.dim), missing)
+        return np.concatenate([state.get(f"dictionary.{c}", nothing) for c in self._labels])
+
+    def _usage(self, state: Recorded) -> np.ndarray:
+        """Each class's, in a row."""
+        model = self.learner.model
+        nothing = np.zeros(model.tallies and model.size + model.tallies)
+        return np.array([state.get(f"usage.{c}", nothing) for c in self._labels])
+
+    @property
+    def _labels(self) -> range:
+        return range(len(self.parts))
 
     @cached_property
     def _atom_class(self) -> np.ndarray:
-        return np.arange(len(self.parts)).repeat(self.learner.atoms)
+        return np.arange(len(self.parts)).repeat(self.learner.model.size)
 
     @cached_property
     def _held_out(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,9 +133,10 @@ class Classification(netsim.Task):
         return max(1, round(share * self.setting.evaluation.samples))
 
     def arrays(self, states: Sequence[dict[str, Any] | None]) -> dict[str, np.ndarray]:
-        shape = self.data.image_shape
+        shape, usage = self.data.image_shape, np.array([self._usage(own or {}) for own in states])
         return {
             "dictionaries": np.array([self._joined(state or {}, np.nan) for state in states]),
+            **({"usage": usage} if usage.size else {}),
             **self.data.preparation.arrays(),
             "atom_class": self._atom_class,
             "classes": np.array(self.data.classes),

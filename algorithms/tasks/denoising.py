@@ -7,6 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from algorithms.coding.omp import omp
 from algorithms.data.samples import NoisyImage
+from algorithms.models.model import Model
+from algorithms.models.sparse import Sparse
+from algorithms.models.sums import Parameters
 
 GAIN = 1.15  # a patch is coded until its residual is within this many deviations of the noise
 BLOCK = 2**14  # patches coded at once
@@ -17,7 +20,7 @@ def psnr(image: np.ndarray, clean: np.ndarray) -> float:
     return float(-10 * np.log10(np.mean((image - clean) ** 2) or np.finfo(float).tiny))
 
 
-def denoise(data: NoisyImage, atoms: np.ndarray) -> np.ndarray:
+def denoise(data: NoisyImage, model: Model, parameters: Parameters) -> np.ndarray:
     assert data.image_shape
     side = data.image_shape[0]
     patches = sliding_window_view(data.noisy, (side, side))
@@ -26,11 +29,18 @@ def denoise(data: NoisyImage, atoms: np.ndarray) -> np.ndarray:
     total, count = np.zeros_like(data.noisy), np.zeros_like(data.noisy)
     for band in np.array_split(tops, min(len(tops), 1 + len(tops) * len(lefts) // BLOCK)):
         noisy = patches[np.ix_(band, lefts)].reshape(-1, data.dim)
-        centred = noisy - noisy.mean(axis=1, keepdims=True)
-        codes = omp(centred, atoms, data.dim // 2, data.dim * (GAIN * data.noise) ** 2)
-        restored = (noisy - codes.residual).reshape(len(band), len(lefts), side, side)
+        restored = _restored(noisy, data.noise, model, parameters)
+        restored = restored.reshape(len(band), len(lefts), side, side)
         for down, right in np.ndindex(side, side):
             pixels = np.ix_(band + down, lefts + right)
             total[pixels] += restored[:, :, down, right]
             count[pixels] += 1
     return np.clip(total / count, 0, 1)
+
+
+def _restored(noisy: np.ndarray, noise: float, model: Model, parameters: Parameters) -> np.ndarray:
+    """The sparse model follows their paper, and any other its own coder."""
+    if type(model) is not Sparse:
+        return model.coder(parameters, center=True, noise=noise).reconstruct(noisy)
+    centred, dim = noisy - noisy.mean(axis=1, keepdims=True), noisy.shape[1]
+    return noisy - omp(centred, parameters.directions, dim // 2, dim * (GAIN * noise) ** 2).residual

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from algorithms.tasks.representation import Representation
+from algorithms.tasks.shaped import ShapedArray
 from netsim import InputError
 from netsim.protocols import Guarantee
 
 CUTS = 64  # how many of an individual's cuts count, unless `rows_per_person` says
 
 
-class PersonalRows(np.ndarray):
+class PersonalRows(ShapedArray):
     """A site's samples, which baselines take for a plain array."""
 
     persons: np.ndarray | None  # a number from 0 up for each row
@@ -23,6 +24,7 @@ class PersonalRows(np.ndarray):
 
     def __array_finalize__(self, original: Any) -> None:
         """A site is handed a copy, which must keep them."""
+        super().__array_finalize__(original)
         alike = getattr(original, "shape", None) == self.shape
         self.persons = getattr(original, "persons", None) if alike else None
         self.rows_per_person = getattr(original, "rows_per_person", 1)
@@ -77,7 +79,7 @@ class Personal(Representation):
                 "rows_per_person",
             )
         elif self.is_whole:
-            self._check_individuals(self.algorithm.atoms * self.dim)
+            self._check_individuals(self.model.size * self.dim)
 
     def _check_individuals(self, entries: int) -> None:
         """Each adds at most 1 to a total's length. With fewer than the noise adds, even after

@@ -1,8 +1,8 @@
-"""The task of representing samples sparsely."""
+"""The task of representing samples by a model."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,20 +10,26 @@ import numpy as np
 
 import netsim
 from algorithms.coding.atoms import disagreement, recovery, turn, unit
-from algorithms.coding.codes import Codes
-from algorithms.coding.omp import PURSUITS
 from algorithms.data.rows import Rows
 from algorithms.data.samples import NoisyImage, Samples
+from algorithms.models.model import Model
+from algorithms.models.sums import Parameters
 from algorithms.tasks import pictures
 from algorithms.tasks.denoising import denoise, psnr
 from algorithms.tasks.meanings import MEANINGS
+from algorithms.tasks.shaped import shaped
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
 
 MOST_TRAINING_ROWS = 20_000  # at a site, behind the final `paper_error` of a batched learner
 
 
+def parameters_in(state: Mapping[str, Any]) -> Parameters:
+    """Those that a site has recorded."""
+    return Parameters(unit(state["dictionary"]), state.get("usage", np.zeros(0)))
+
+
 class Representation(netsim.Task):
-    """`site.data` is the site's samples, as rows. Dictionaries are judged by OMP's residual.
+    """`site.data` is the site's samples, as rows. The learner's `model` scores the result.
 
     They are one float64 array, or `Rows` for a learner that sets `batched`.
     """
@@ -37,6 +43,7 @@ class Representation(netsim.Task):
             raise InputError("a dictionary learner needs a source that gives `Samples`", "data")
         super().__init__(data, algorithm, setting)
         self.dim = data.dim
+        self.model: Model = algorithm.model
         if isinstance(data, NoisyImage):
             self.headline = "psnr"  # type: ignore[misc]
         self._batched = getattr(algorithm, "batched", False)
@@ -46,27 +53,31 @@ class Representation(netsim.Task):
         return self.data.rows(index) if self._batched else self.data.local[index]
 
     def site_data(self, index: int) -> Any:
-        return self._own(index)
+        return self._shaped(self._own(index))
 
     def pooled_data(self) -> Any:
         if self._batched and len(self.setting.hosted) == len(self.setting.sites):
-            return Rows.joined([self.data.rows(index) for index in self.setting.hosted])
-        return super().pooled_data()
+            return self._shaped(Rows.joined([self.data.rows(i) for i in self.setting.hosted]))
+        return self._shaped(super().pooled_data())
+
+    def _shaped(self, rows: Rows | np.ndarray) -> Rows | np.ndarray:
+        wanted = getattr(self.algorithm, "shaped", False)
+        return shaped(rows, self.data.cut_shape) if wanted else rows
 
     def evaluate(self, snapshot: Snapshot) -> dict[str, float | Mean]:
         metrics = super().evaluate(snapshot)
         atoms = {index: state["dictionary"] for index, state in snapshot.states.items()}
         if not all(np.isfinite(own).all() for own in atoms.values()):
             return {**metrics, "error": np.nan}
-        scored = {index: unit(atoms[index]) for index in snapshot.scored}
+        scored = {index: parameters_in(snapshot.states[index]) for index in snapshot.scored}
         # The centralized baseline shows one dictionary at every site.
         distinct = list({id(atoms[index]): own for index, own in scored.items()}.values())
         held_out = self._held_out if snapshot.final else self._held_out_subset
-        squares, usage = 0.0, np.zeros((len(distinct), len(distinct[0])))
+        squares, usage = 0.0, np.zeros((len(distinct), len(distinct[0].directions)))
         for rows in held_out.batches():
             for own, used in zip(distinct, usage, strict=True):
-                codes = self._code(rows, own)
-                squares += (codes.residual**2).sum()
+                codes = self.model.encode(rows, own)
+                squares += codes.errors().sum()
                 used += codes.pull()[1] if snapshot.final else 0
         found: dict[str, float | Mean] = {
             "error": Mean(squares, len(held_out) * len(distinct)),
@@ -75,9 +86,11 @@ class Representation(netsim.Task):
         if snapshot.final:
             found["unused_atoms"] = Mean(usage, 1)  # counted once all machines have added theirs
         if self.data.truth is not None:
-            found["recovery"] = float(np.mean([recovery(a, self.data.truth) for a in distinct]))
+            shares = [recovery(own.directions, self.data.truth) for own in distinct]
+            found["recovery"] = float(np.mean(shares))
         if snapshot.final and isinstance(data := self.data, NoisyImage):
-            restored = (denoise(data, own) for own in distinct[: self.setting.evaluation.sites])
+            some = distinct[: self.setting.evaluation.sites]
+            restored = (denoise(data, self.model, own) for own in some)
             found["psnr"] = float(np.mean([psnr(image, data.clean) for image in restored]))
             found["noisy_psnr"] = psnr(data.noisy, data.clean)
         found["disagreement"] = disagreement(list(atoms.values()))
@@ -86,8 +99,9 @@ class Representation(netsim.Task):
             found["disagreement_with_crashed"] = disagreement([*atoms.values(), *stale])
         if snapshot.centralized:
             centralized = unit(snapshot.centralized["dictionary"])
-            if centralized.shape == distinct[0].shape:
-                found["distance_to_centralized"] = max(turn(centralized, a) for a in distinct)
+            if centralized.shape == distinct[0].directions.shape:
+                turns = (turn(centralized, own.directions) for own in distinct)
+                found["distance_to_centralized"] = max(turns)
         return found | metrics
 
     def summarize(self, metrics: dict[str, Any]) -> dict[str, float]:
@@ -95,11 +109,11 @@ class Representation(netsim.Task):
             metrics["unused_atoms"] = (metrics["unused_atoms"] == 0).sum(axis=1).mean()
         return metrics
 
-    def _paper_error(self, scored: dict[int, np.ndarray], final: bool) -> Mean:
+    def _paper_error(self, scored: dict[int, Parameters], final: bool) -> Mean:
         """The mean norm of the residual of sites' own training samples, over the dimension."""
         norms = [
-            np.linalg.norm(self._code(rows, atoms).residual, axis=1)
-            for index, atoms in scored.items()
+            np.sqrt(self.model.encode(rows, own).errors())
+            for index, own in scored.items()
             if index in self.setting.hosted
             for rows in self._scored_training_rows(index, final).batches()
         ]
@@ -113,10 +127,6 @@ class Representation(netsim.Task):
         step = 1 + len(rows) // MOST_TRAINING_ROWS if self._batched else 1
         return rows.take(slice(None, None, step))
 
-    def _code(self, samples: np.ndarray, atoms: np.ndarray) -> Codes:
-        pursuit = PURSUITS[getattr(self.algorithm, "pursuit", "omp")]
-        return pursuit(samples, atoms, self.algorithm.sparsity)
-
     @cached_property
     def _held_out(self) -> Rows:
         return Rows.joined([self.data.held_out_rows(index) for index in self.setting.hosted])
@@ -129,16 +139,16 @@ class Representation(netsim.Task):
         return Rows.of(self._held_out[order[:count]])
 
     def arrays(self, states: Sequence[dict[str, Any] | None]) -> dict[str, np.ndarray]:
-        nothing = np.full((self.algorithm.atoms, self.dim), np.nan)
+        nothing = np.full((self.model.size, self.dim), np.nan)
         arrays = super().arrays(states) | self.data.preparation.arrays()
         arrays["dictionaries"] = arrays.pop("dictionary", np.array([nothing] * len(states)))
         if self.data.image_shape:
             arrays["image_shape"] = np.array(self.data.image_shape)
         if isinstance(data := self.data, NoisyImage):
-            usable = (own for own in arrays["dictionaries"] if np.isfinite(own).all())
-            if (atoms := next(usable, None)) is not None:
+            usable = (own for own in states if own and np.isfinite(own["dictionary"]).all())
+            if state := next(usable, None):
                 arrays["clean_image"], arrays["noisy_image"] = data.clean, data.noisy
-                arrays["denoised_image"] = denoise(data, unit(atoms))
+                arrays["denoised_image"] = denoise(data, self.model, parameters_in(state))
         return arrays
 
     @classmethod

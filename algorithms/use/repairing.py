@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy.fft import dct, idct
 
 import netsim
-from algorithms.coding.coders import Coder
 from algorithms.data.cuts import Cuts
-from algorithms.use import charts, outputs, restore
+from algorithms.use import charts, outputs
 from algorithms.use.applying import Findings
 from algorithms.use.inputs import Input, missing_in
+from algorithms.use.restore import Restorer
 from algorithms.use.trained import Coding, Trained
 from netsim import InputError
 
 OVERLAP = {"picture": 8, "signal": 16}  # cuts that cover a value, along an axis, by default
-FOR_HOLES = Coding(coder="lasso", penalty=0.05)
 
 
 @dataclass(frozen=True)
@@ -35,38 +34,30 @@ class Repair:
     seed: int = 1
 
     def denoise(self, noise: float | None, out: Path) -> Findings:
-        before, coding = self._damaged(), self.coding
+        before, restorer = self._damaged(), self._restorer()
         # Over colours, an orthonormal DCT leaves noise as it was, and gathers detail in one plane.
         mixed = self._by_colour(before) and not np.isnan(before).any()
         planes = self._planes(dct(before, norm="ortho") if mixed else before)
-        to_the_noise = coding.coder != "lasso" and coding.max_error is coding.sparsity is None
-        if noise is not None and not to_the_noise:
+        if noise is not None and not restorer.heeds_noise:
             raise InputError("--noise can't go with --sparsity, --max-error or the lasso")
         noise, said = self.add_noise if noise is None else noise, ""
-        if to_the_noise:
-            if noise is None:
-                noise = restore.estimate_noise(self._cut(planes[0]), self._coder(coding))
-                said = f" The noise was estimated at {noise:.3g}; --noise sets it."
-            bound = restore.noise_bound(noise, self.trained.atoms.shape[1])
-            coding = coding.model_copy(update={"max_error": bound})
-        coder = self._coder(coding)
-        after = self._joined([self._denoised(plane, coder) for plane in planes])
+        if restorer.heeds_noise and noise is None:
+            noise = restorer.noise(self._cut(planes[0]))
+            said = f" The noise was estimated at {noise:.3g}; --noise sets it."
+        after = self._joined([restorer.denoise(self._cut(plane), noise) for plane in planes])
         after = idct(after, norm="ortho") if mixed else after
-        return self._finish(f"Denoised by {coder}.{said}", before, after, out)
+        return self._finish(f"Denoised by {restorer}.{said}", before, after, out)
 
     def inpaint(self, out: Path) -> Findings:
-        before, coding = self._damaged(), self.coding
+        before, restorer = self._damaged(), self._restorer()
         if not (missing := np.isnan(before)).any():
             raise InputError(
                 f"nothing is missing in {self.given.path}; mark gaps with NaN, empty cells, "
                 "transparent pixels or --mask, or try the task with --drop"
             )
-        if coding == Coding() and self.given.kind != "rows" and restore.in_stretches(missing):
-            coding = FOR_HOLES
-        coder = self._coder(coding)
-        after = self._joined([self._inpainted(plane, coder) for plane in self._planes(before)])
+        after = self._joined([restorer.fill(self._cut(plane)) for plane in self._planes(before)])
         filled = int((missing & ~np.isnan(after)).sum())
-        answer = f"Filled {filled:,} of {missing.size:,} values by {coder}."
+        answer = f"Filled {filled:,} of {missing.size:,} values by {restorer}."
         return self._finish(answer, before, after, out)
 
     def _damaged(self) -> np.ndarray:
@@ -79,9 +70,8 @@ class Repair:
             values[rng.random(values.shape[:2]) < self.drop] = np.nan  # a pixel's colours together
         return values
 
-    def _coder(self, coding: Coding) -> Coder:
-        chosen = coding.model_copy(update={"coder": coding.coder or "ormp"})
-        return self.trained.coder(chosen, self.given.preparation.center)
+    def _restorer(self) -> Restorer:
+        return Restorer(self.trained, self.coding, self.given.preparation.center)
 
     def _by_colour(self, values: np.ndarray) -> bool:
         return values.ndim == 3 and not self.given.preparation.color
@@ -102,17 +92,6 @@ class Repair:
             return plane
         side = self.given.preparation.window or min(self.given.preparation.patch or (1,))
         return self.given.cut(plane, self.hop or side // OVERLAP[self.given.kind] or 1)
-
-    def _denoised(self, plane: np.ndarray, coder: Coder) -> np.ndarray:
-        if not isinstance(cuts := self._cut(plane), Cuts):
-            return coder.reconstruct(plane)
-        denoised = replace(cuts, whole=restore.denoise(cuts, coder))
-        return restore.inpaint(denoised, self._coder(FOR_HOLES))  # any that are wider than a cut
-
-    def _inpainted(self, plane: np.ndarray, coder: Coder) -> np.ndarray:
-        if isinstance(cuts := self._cut(plane), Cuts):
-            return restore.inpaint(cuts, coder)
-        return np.where(np.isnan(plane), coder.reconstruct(plane), plane)
 
     def _finish(self, answer: str, before: np.ndarray, after: np.ndarray, out: Path) -> Findings:
         given = self.given

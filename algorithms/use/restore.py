@@ -3,22 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri
 
-from algorithms.coding.coders import Coder
+from algorithms.coding.coders import Coder, Pursuit
 from algorithms.data.cuts import Cuts
+from algorithms.use.trained import Coding, Trained
 from netsim import InputError
 
-LEFT_ALONE = 0.9  # the share of rows of pure noise that are within the bound, and take no atom
 TRIAL_ROWS = 2000  # from which the noise is estimated
+FOR_HOLES = Coding(coder="lasso", penalty=0.05)
 
 
-def noise_bound(noise: float, dim: int) -> float:
-    """The squared residual at which to stop coding a row whose noise has this deviation."""
-    return noise**2 * float(chdtri(dim, 1 - LEFT_ALONE))
+@dataclass
+class Restorer:
+    """Chooses the coder for each repair. `cuts` are those of one plane, or else plain rows.
+
+    NaN is a missing value. With `center`, each cut's level is left free.
+    """
+
+    trained: Trained
+    coding: Coding
+    center: bool
+
+    def __post_init__(self) -> None:
+        self._used = self._coder(self.coding)
+
+    def __str__(self) -> str:
+        """The coder of the latest repair."""
+        return str(self._used)
+
+    @property
+    def heeds_noise(self) -> bool:
+        """Whether the user's `coding` leaves it to the noise how closely a cut is fitted."""
+        coding = self.coding
+        return coding.coder != "lasso" and coding.max_error is coding.sparsity is None
+
+    def noise(self, cuts: np.ndarray | Cuts) -> float:
+        return estimate_noise(cuts, self._coder(self.coding))
+
+    def denoise(self, cuts: np.ndarray | Cuts, noise: float | None) -> np.ndarray:
+        """The whole with less noise, and with its gaps filled."""
+        self._used = self._coder(self.coding, noise if self.heeds_noise else None)
+        if not isinstance(cuts, Cuts):
+            return self._used.reconstruct(cuts)
+        denoised = replace(cuts, whole=denoise(cuts, self._used))
+        return inpaint(denoised, self._for_holes())  # any that are wider than a cut
+
+    def fill(self, cuts: np.ndarray | Cuts) -> np.ndarray:
+        """The whole with its gaps filled, and all else as it was."""
+        if not isinstance(cuts, Cuts):
+            return np.where(np.isnan(cuts), self._used.reconstruct(cuts), cuts)
+        if self.coding == Coding() and in_stretches(np.isnan(cuts.whole)):
+            self._used = self._for_holes()
+        return inpaint(cuts, self._used)
+
+    def _coder(self, coding: Coding, noise: float | None = None) -> Coder:
+        if self._pursues:
+            coding = coding.model_copy(update={"coder": coding.coder or "ormp"})
+        return self.trained.coder(coding, self.center, noise)
+
+    def _for_holes(self) -> Coder:
+        return self._coder(FOR_HOLES if self._pursues else Coding())
+
+    @property
+    def _pursues(self) -> bool:
+        return isinstance(self.trained.model.coder(self.trained.parameters), Pursuit)
 
 
 def estimate_noise(rows: np.ndarray | Cuts, coder: Coder) -> float:

@@ -1,17 +1,20 @@
-"""What a run learned, taken from its result. No plug-in that the result names is imported."""
+"""What a run learned, taken from its result."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from algorithms.coding.atoms import central, unit
-from algorithms.coding.by_class import class_errors
 from algorithms.coding.coders import Coder, Features, Lasso, Pursuit
+from algorithms.models.classes import class_errors
+from algorithms.models.model import Model
+from algorithms.models.sparse import Sparse
+from algorithms.models.sums import Parameters
 from algorithms.review.d4l import D4L, class_scores
 from netsim import Config, Count, InputError, Result, RunError
 
@@ -35,49 +38,77 @@ class Coding(Config):
 
 @dataclass(frozen=True)
 class Trained:
-    """One site's dictionary, with its classifier or its atoms' classes if it has them."""
+    """One site's parameters, with its classifier or its atoms' classes if it has them."""
 
+    model: Model
     atoms: np.ndarray
+    usage: np.ndarray  # as the model stores it; with classes, a row for each
     algorithm: Mapping[str, Any]  # the scenario's block
     classes: np.ndarray | None = None
     atom_class: np.ndarray | None = None
     classifier: np.ndarray | None = None
 
     @classmethod
-    def of(cls, result: Result) -> Self:
-        """From the live site nearest to the live sites' mean."""
+    def of(cls, result: Result, trust: bool = False) -> Self:
+        """From the live site nearest to the live sites' mean.
+
+        Only with `trust` is a model imported from the file or module that the result names.
+        """
         arrays, algorithm = result.arrays, result.scenario["algorithm"]
         if "dictionaries" not in arrays:
             raise InputError(f"this run of {result.algorithm} holds no dictionaries")
         dictionaries = arrays["dictionaries"]
-        usable = np.flatnonzero(arrays["alive"] & np.isfinite(dictionaries).all(axis=(1, 2)))
-        if not len(usable):
+        whole = np.isfinite(dictionaries).all(axis=(1, 2)) & dictionaries.any(axis=(1, 2))
+        if not len(usable := np.flatnonzero(arrays["alive"] & whole)):
             raise RunError(f"no live site has a dictionary; the run is {result.status}")
-        atoms, classes = central(dictionaries[usable]), arrays.get("classes")
-        if algorithm["kind"] == "d4l":  # its classifier was trained on atoms of these lengths
-            site = next(index for index in usable if np.array_equal(dictionaries[index], atoms))
-            return cls(atoms, algorithm, classes, classifier=arrays["classifiers"][site])
-        return cls(unit(atoms), algorithm, classes, arrays.get("atom_class"))
+        atoms = central(dictionaries[usable])
+        site = next(index for index in usable if np.array_equal(dictionaries[index], atoms))
+        classifier = arrays["classifiers"][site] if "classifiers" in arrays else None
+        return cls(
+            _model_in(algorithm.get("learner", algorithm), len(atoms), trust),
+            unit(atoms) if classifier is None else atoms,  # it was trained on these lengths
+            arrays["usage"][site] if "usage" in arrays else np.zeros(0),
+            algorithm,
+            arrays.get("classes"),
+            arrays.get("atom_class"),
+            classifier,
+        )
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters(self.atoms, self.usage)
 
     @property
     def learner(self) -> Mapping[str, Any]:
-        """The block that says how samples are coded."""
+        """The block of the method that learned the model."""
         return self.algorithm.get("learner", self.algorithm)
 
-    def coder(self, coding: Coding | None = None, center: bool = False) -> Coder:
+    def coder(
+        self, coding: Coding | None = None, center: bool = False, noise: float | None = None
+    ) -> Coder:
         """The one with which the run was judged, but for what `coding` says."""
         coding = coding or Coding()
+        if self.atom_class is not None and not self.model.interchangeable:
+            raise InputError(
+                f"this run has a {self.model.kind} for each class, so it only classifies"
+            )
+        own = self.model.coder(self.parameters, center=center, noise=noise)
+        if not isinstance(own, Pursuit):
+            for key in coding.model_dump(exclude_none=True):
+                raise InputError(
+                    f"the model {self.model.kind} has one way to code, and no such choice", key
+                )
+            return own
         if coding.coder == "lasso":
             return Lasso(atoms=self.atoms, center=center, penalty=coding.penalty)
-        if self.classifier is not None and coding.coder is None and coding.max_error is None:
+        if self.classifier is not None and {coding.coder, coding.max_error, noise} == {None}:
             d4l = D4L(**{key: self.algorithm[key] for key in ("atoms", "l1", "l2", "coding_steps")})
             return Features(atoms=self.atoms, center=center, code=d4l.code)
-        return Pursuit(
-            atoms=self.atoms,
-            center=center,
-            kind=coding.coder or self.learner.get("pursuit", "omp"),
-            sparsity=coding.sparsity or self.learner.get("sparsity", 3),
-            max_error=coding.max_error,
+        return replace(
+            own,
+            kind=coding.coder or own.kind,
+            sparsity=coding.sparsity or own.sparsity,
+            max_error=own.max_error if coding.max_error is None else coding.max_error,
         )
 
     def class_scores(self, rows: np.ndarray) -> np.ndarray:
@@ -85,11 +116,20 @@ class Trained:
         if self.classifier is not None:
             return class_scores(self.coder().encode(rows), self.classifier)
         self.check_classifies()
-        rule = self.algorithm.get("rule", "joint")
-        return -class_errors(rows, self.coder(), np.asarray(self.atom_class), rule)
+        directions = np.split(self.atoms, len(np.asarray(self.classes)))
+        classes = list(map(Parameters, directions, self.usage.reshape(len(directions), -1)))
+        return -class_errors(rows, self.model, classes, self.algorithm.get("rule", "joint"))
 
     def check_classifies(self) -> None:
         if self.classifier is None and self.atom_class is None:
             raise InputError(
                 f"this run of {self.algorithm['kind']} learned no classes; per_class and d4l do"
             )
+
+
+def _model_in(learner: Mapping[str, Any], atoms: int, trust: bool) -> Model:
+    """A method without a `model` block has the sparse model's keys among its own."""
+    if "model" in learner:
+        return Model.parse_stored(learner["model"], trust)
+    keys = {key: learner[key] for key in ("atoms", "sparsity", "pursuit") if key in learner}
+    return Sparse.parse({"atoms": atoms} | keys)

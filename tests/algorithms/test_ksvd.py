@@ -10,7 +10,7 @@ from sklearn.linear_model import orthogonal_mp
 import netsim
 from algorithms.coding.atoms import unit
 from algorithms.review.ksvd import KSVD
-from algorithms.schemes.tree import LeanKSVD
+from algorithms.short_forms import LeanKSVD
 from netsim.protocols import Quantized, TopK
 
 SMALL = {

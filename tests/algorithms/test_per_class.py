@@ -4,10 +4,11 @@ from sklearn.linear_model import orthogonal_mp
 
 import netsim
 from algorithms.coding.atoms import turn, unit
-from algorithms.coding.by_class import class_errors
-from algorithms.coding.coders import Pursuit
 from algorithms.data.samples import hold_out
 from algorithms.data.split import Split
+from algorithms.models.classes import class_errors
+from algorithms.models.sparse import Sparse
+from algorithms.models.sums import Parameters
 from algorithms.tasks import classification
 from netsim import InputError
 from netsim.layers.namespace import Namespace
@@ -62,12 +63,13 @@ def run(learner=CLOUD, split="even", out=None, **blocks):
 def test_the_rules_are_residuals_of_scikit_learns_codes(rule):
     rng = np.random.default_rng(0)
     samples, atoms = rng.normal(size=(50, 8)), unit(rng.normal(size=(12, 8)))
-    atom_class, expected = np.array([1, 4, 7] * 4), []
+    atom_class, expected = np.repeat([1, 4, 7], 4), []
     for own in (atom_class == 1, atom_class == 4, atom_class == 7):
         used = atoms if rule == "joint" else atoms * own[:, None]
         codes = orthogonal_mp(used.T, samples.T, n_nonzero_coefs=3).T
         expected.append(((samples - (codes * own) @ atoms) ** 2).sum(axis=1))
-    errors = class_errors(samples, Pursuit(atoms=atoms, sparsity=3), atom_class, rule)
+    classes = [Parameters(own) for own in np.split(atoms, 3)]
+    errors = class_errors(samples, Sparse(atoms=4, sparsity=3), classes, rule)
     np.testing.assert_allclose(errors.T, expected)
 
 

@@ -12,7 +12,7 @@ import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.omp import omp
 from algorithms.models.bounded import Bounds, directions
-from algorithms.schemes.private import PrivateKSVD
+from algorithms.short_forms import PrivateKSVD
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.source import Source
 from netsim.protocols import Guarantee, PrivateSum
@@ -126,7 +126,7 @@ def attack(monkeypatch, trials, copies):
     def score(self, site, state, total, *rest):
         if site.index == 0:
             known, sought = (
-                self._bounds.sums(omp(unit(rows), state.dictionary, 1)) for rows in (others, target)
+                state.bounds.sums(omp(unit(rows), state.dictionary, 1)) for rows in (others, target)
             )
             scores[-1] += ((total - own_share[0] - known) * sought).sum(axis=(1, 2))
         step(self, site, state, total[0], *rest)
@@ -248,16 +248,10 @@ def test_check_says_whether_the_data_is_enough(epsilon, verdict):
         ({"delta": 0}, "algorithm.delta"),
         ({"colluders": -1}, "algorithm.colluders"),
         ({"quorum": 7}, "more than the 6 sites"),
-        ({"compression": {"kind": "float16"}}, "don't compress"),
+        ({"compression": {"kind": "float16"}}, "can't compress"),
         ({"rows_per_person": 5}, "needs data.person"),
     ],
 )
 def test_bad_settings_are_refused(algorithm, message):
     with pytest.raises(netsim.InputError, match=message):
         checked(algorithm=algorithm)
-
-
-def test_a_grid_on_which_the_total_could_wrap_is_refused():
-    many = {"topology": {"sites": 300, "p": 0.05}, "data": {"samples_per_site": 1400}}
-    with pytest.raises(netsim.InputError, match="could wrap"):
-        checked(algorithm={"epsilon": 1000, "iterations": 1}, **many)

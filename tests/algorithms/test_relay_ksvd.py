@@ -9,10 +9,11 @@ import pytest
 import netsim
 from algorithms.coding.atoms import recovery, unit
 from algorithms.coding.omp import ormp
+from algorithms.common.learner import State
 from algorithms.data.rows import Rows
-from algorithms.schemes.relay import RelayKSVD
-from algorithms.schemes.ship import ShipSamples
-from algorithms.schemes.visit import Cargo, by_energy
+from algorithms.models.visit import Cargo, by_energy
+from algorithms.schemes.visiting import encoded
+from algorithms.short_forms import RelayKSVD, ShipSamples
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.source import Source
 
@@ -124,8 +125,8 @@ def test_rounding_raises_the_error_by_the_share_asked_for(rounding):
     rows = drawn(TRUTH, 3000)
     codes = ormp(rows, TRUTH, 2)
     cargo = Cargo(TRUTH, codes.pull()[1], (codes.residual**2).sum())
-    came = Cargo.decode(cargo.encode(rounding), *TRUTH.shape)
-    added = ((codes.dense() @ (came.atoms - TRUTH)) ** 2).sum() / cargo.error
+    came = RelayKSVD(atoms=12).receive(None, State(dictionary=0 * TRUTH), encoded(cargo, rounding))
+    added = ((codes.dense() @ (came.directions - TRUTH)) ** 2).sum() / cargo.error
     assert added == pytest.approx(rounding, rel=0.25)
     np.testing.assert_allclose(came.usage, cargo.usage, rtol=0.05)
 

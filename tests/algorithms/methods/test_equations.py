@@ -12,13 +12,12 @@ from scipy.optimize import brentq
 from sklearn.linear_model import orthogonal_mp
 
 import netsim
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.data.stream_feed import Feed
 from algorithms.review.d4l import D4L
 from algorithms.review.drls import DRLS
 from algorithms.review.ksvd import KSVD, top_direction
-from algorithms.schemes.asynchronous import AsyncKSVD
-from algorithms.schemes.tree import LeanKSVD
+from algorithms.short_forms import AsyncKSVD, LeanKSVD
 
 GRAPH, N, K, DIM, T = nx.house_graph(), 5, 6, 5, 4
 DEGREE = np.array([GRAPH.degree[i] for i in range(N)])
@@ -287,7 +286,8 @@ def test_only_a_drifting_stream_has_its_clock_recorded():
 
 def test_a_coarse_codec_damps_the_momentum():
     state = State(dictionary=np.eye(2)[:1], last_move=np.array([[0, 8]]))
-    LeanKSVD(atoms=1, compression={"kind": "top_k", "fraction": 0.25}).move(state, np.eye(2)[:1])
+    method = LeanKSVD(atoms=1, compression={"kind": "top_k", "fraction": 0.25})
+    method.move(state, np.eye(2)[:1], momentum=0.5)
     np.testing.assert_allclose(state.dictionary, unit(np.array([[1, 0.5 * 0.25 * 8]])))
 
 

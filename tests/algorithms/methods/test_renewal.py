@@ -7,7 +7,7 @@ import pytest
 import netsim
 from algorithms.coding.atoms import recovery, unit
 from algorithms.coding.omp import omp
-from algorithms.common.dictionary import State
+from algorithms.common.learner import State
 from algorithms.common.renewal import Offers, helpers_for, needless
 from algorithms.data.stream_feed import Feed
 from algorithms.review.diffusion import Diffusion

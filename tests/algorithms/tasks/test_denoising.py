@@ -5,10 +5,16 @@ from scipy.ndimage import uniform_filter
 
 import netsim
 from algorithms.data.samples import NoisyImage
+from algorithms.models.sparse import Sparse
+from algorithms.models.sums import Parameters
 from algorithms.tasks import denoising
 from algorithms.tasks.denoising import denoise, psnr
 
 IMAGE = np.random.default_rng(0).random((21, 17))
+
+
+def denoised(data, atoms):
+    return denoise(data, Sparse(atoms=len(atoms)), Parameters(atoms))
 
 
 def noisy(noise, stride=1):
@@ -25,7 +31,7 @@ def test_psnr_is_scikit_images():
 
 def test_patches_within_the_noise_become_their_means():
     blurred = uniform_filter(uniform_filter(IMAGE, 3), 3)
-    assert np.allclose(denoise(noisy(1), np.eye(9))[2:-2, 2:-2], blurred[2:-2, 2:-2])
+    assert np.allclose(denoised(noisy(1), np.eye(9))[2:-2, 2:-2], blurred[2:-2, 2:-2])
 
 
 @pytest.mark.parametrize("stride", [1, 2, 3])
@@ -34,7 +40,7 @@ def test_what_the_atoms_can_express_comes_back_at_every_pixel(stride, monkeypatc
     data = noisy(1e-9, stride)
     data.noisy = np.tile(IMAGE[0], (21, 1))  # vertical stripes
     contrasts = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[6], [18]])
-    assert np.allclose(denoise(data, np.tile(contrasts, 3)), data.noisy)
+    assert np.allclose(denoised(data, np.tile(contrasts, 3)), data.noisy)
 
 
 def test_sites_denoise_a_picture_and_the_report_shows_it(scenarios, tmp_path):

@@ -1,35 +1,34 @@
-"""The one driver that starts, restarts and records every dictionary learner."""
+"""The one driver that starts, restarts and records every method."""
 
 from __future__ import annotations
 
 from contextlib import AbstractAsyncContextManager, nullcontext
 from types import SimpleNamespace as State
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
 
 import netsim
-from algorithms.coding.atoms import unit
-from algorithms.coding.codes import Codes
-from algorithms.coding.omp import PURSUITS, PursuitName
 from algorithms.common.given import AtomsFile, given_atoms
+from algorithms.common.needs import Need, check_needs
 from algorithms.data.stream import batch_warning
+from algorithms.models.model import Model
 from algorithms.tasks.representation import Representation
-from netsim import Count, InputError, Site, Topology
+from netsim import Count, Site, Topology
 from netsim.protocols import CatchUp
 
-__all__ = ["DictionaryLearner", "State"]
+__all__ = ["Learner", "State"]
 
-RUNAWAY = 1e9  # atoms have about unit length, so an entry this large has diverged
+RUNAWAY = 1e9  # directions have about unit length, so an entry this large has diverged
 
 
-class DictionaryLearner(netsim.Algorithm):
+class Learner(netsim.Algorithm):
     """The base of every method. Write `iterate`; starting, restarting and recording are done here.
 
     All that a site carries from one iteration to the next is an attribute of one `state`:
-    `dictionary`, of shape (atoms, dim); `done`, the iterations so far; and what `start` and `begin`
-    add. After a crash, what is neither `shared` nor `kept` starts afresh.
+    `dictionary`, the model's directions; `done`, the iterations so far; and what `start` and
+    `begin` add. After a crash, what is neither `shared` nor `kept` starts afresh.
 
     Attributes:
         shared: The attributes that a restarted site gets from a neighbour. They are sent as a dict
@@ -42,20 +41,26 @@ class DictionaryLearner(netsim.Algorithm):
     shared: ClassVar[tuple[str, ...] | str | None] = ("dictionary",)
     kept: ClassVar[tuple[str, ...]] = ()
 
-    atoms: Count = Field(description="How many atoms the dictionary has.")
-    sparsity: Count = Field(3, description="The most atoms in one sample's code.")
-    pursuit: PursuitName = Field(
-        "omp",
-        description="How a code's atoms are picked, in learning and in measuring the error. omp "
-        "takes the atom most like the residual, and ormp the one that most lowers it. "
-        "relay_ksvd and ship_samples always learn with ormp.",
-    )
     iterations: Count = Field(100, description="How often each site updates its dictionary.")
     init: AtomsFile | None = Field(
         None, description="The first atoms: a file with one in each row, or a result's folder."
     )
 
     _part: tuple[int, int] = (0, 1)  # its number, and of how many dictionaries in `init`
+
+    if TYPE_CHECKING:
+
+        @property
+        def model(self) -> Model:
+            """What it learns."""
+
+    def needs(self) -> set[Need]:
+        """What a scenario must have for it to run. Any other is refused, with the reason.
+
+        A graph may have to be "undirected", "still" or "unscheduled". Messages may have to be
+        "exact", or at least "whole", which rules out codecs that leave a part for later.
+        """
+        return set()
 
     def start(self, site: Site, atoms: np.ndarray) -> dict[str, Any]:
         """The first values of the method's own variables, given the first dictionary."""
@@ -134,10 +139,6 @@ class DictionaryLearner(netsim.Algorithm):
             site.record(state.done - 1, **values)
         return sound
 
-    def pursue(self, samples: np.ndarray, atoms: np.ndarray) -> Codes:
-        """Code each sample with `sparsity` atoms of unit length."""
-        return PURSUITS[self.pursuit](samples, atoms, self.sparsity)
-
     def sample_length(self, site: Site) -> int:
         """The length of the site's samples."""
         return site.data.shape[1]
@@ -145,9 +146,10 @@ class DictionaryLearner(netsim.Algorithm):
     def initial_dictionary(self, site: Site, dim: int) -> np.ndarray:
         """The first atoms, the same at every site and in the baselines: `init`, or random ones."""
         if self.init:  # it has been checked, and a baseline may take only some of it
-            first = self._part[0] * self.atoms
-            return given_atoms(self.init, None, dim)[first : first + self.atoms].copy()
-        return unit(site.shared_stream("dictionary").normal(size=(self.atoms, dim)))
+            first, size = self._part[0] * self.model.size, self.model.size
+            return self.model.project(given_atoms(self.init, None, dim)[first : first + size])
+        shape = getattr(site.data, "cut_shape", None) or (dim,)
+        return self.model.start(site.shared_stream("dictionary"), shape)
 
     def part(self, number: int, count: int) -> Self:
         """The learner of one of `count` dictionaries, which `init` holds one after another."""
@@ -156,26 +158,20 @@ class DictionaryLearner(netsim.Algorithm):
         return learner
 
     def check(self, topology: Topology, task: Representation) -> list[str]:
-        if self.sparsity > min(self.atoms, task.dim):
-            raise InputError(
-                f"{self.sparsity} is more than {self.atoms} atoms in {task.dim} dimensions allow",
-                "sparsity",
-            )
+        check_needs(self, self.needs(), topology)
+        self.check_model(task.dim)
         if self.init:
-            given_atoms(self.init, self._part[1] * self.atoms, task.dim)
+            given_atoms(self.init, self._part[1] * self.model.size, task.dim)
         return batch_warning(self, task)
 
-    def remarks(self, topology: Topology, task: Any) -> list[str]:
-        """Which method is cheapest, where those that are made to be could take its place."""
-        if self.task is not Representation or topology.directed or topology.changes:
-            return []
-        rival = {"kind": "ship_samples", "atoms": self.atoms, "sparsity": self.sparsity}
-        return netsim.Algorithm.parse(rival).remarks(topology, task)
+    def check_model(self, dim: int) -> None:
+        """Raise `InputError`, under the right key, if the model does not suit rows this long."""
+        self.model.check(dim)
 
     def work(self, topology: Topology, task: Representation) -> float:
-        coding = task.training_samples * self.atoms * (task.dim + 10 * self.sparsity) * 0.2e-9
-        return self.iterations * (coding + topology.sites * self.atoms * 20e-6)
+        coding = task.training_samples * self.model.size * (task.dim + 30) * 0.2e-9
+        return self.iterations * (coding + topology.sites * self.model.size * 20e-6)
 
     def memory(self, topology: Topology, task: Representation) -> float:
-        dictionaries = 6 * topology.sites * self.atoms * task.dim
-        return 8 * (dictionaries + 3 * task.dim * task.training_samples + self.atoms**2)
+        dictionaries = 6 * topology.sites * self.model.size * task.dim
+        return 8 * (dictionaries + 3 * task.dim * task.training_samples + self.model.size**2)

@@ -1,0 +1,85 @@
+"""Principal component analysis: one subspace for all rows."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from algorithms.coding.atoms import unit
+from algorithms.coding.codes import Codes, has_gaps
+from algorithms.coding.omp import ormp
+from algorithms.models.bounded import Bounds
+from algorithms.models.model import Model
+from algorithms.models.sums import Parameters, Sums
+from netsim import Count, InputError
+
+
+class PCA(Model):
+    """The subspace that leaves the least squared error, as orthonormal rows, the strongest first.
+
+    They are the first right singular vectors of all sites' rows. No mean is taken off.
+    """
+
+    scale_free: ClassVar[bool] = True
+    one_sum: ClassVar[int] = 1024  # beyond this, the scatter matrix costs more than iterating
+
+    kind: str = "pca"
+    rank: Count = Field(description="How many principal directions to find.")
+
+    @property
+    def size(self) -> int:
+        return self.rank
+
+    def check(self, dim: int) -> None:
+        if self.rank > dim:
+            raise InputError(f"{self.rank} is more than the {dim} numbers of a sample", "rank")
+
+    def encode(self, rows: np.ndarray, parameters: Parameters) -> Codes:
+        """Projections; for a row with gaps, the least-squares fit to its known entries."""
+        basis = parameters.directions
+        dense = rows @ basis.T
+        if has_gaps(rows):
+            gapped = np.isnan(rows).any(axis=1)
+            dense[gapped] = ormp(rows[gapped], basis, len(basis)).dense()
+        return Codes.from_dense(rows, basis, dense)
+
+    def pull(self, codes: Codes) -> Sums:
+        """Sanger's rule: a direction is drawn to all that it and those before it leave."""
+        (pull, usage), dense = codes.pull(), codes.dense()
+        return Sums(pull + np.triu(dense.T @ dense, 1) @ codes.atoms, usage)
+
+    def project(self, directions: np.ndarray) -> np.ndarray:
+        """Gram-Schmidt, so that each row keeps its side."""
+        basis, triangle = np.linalg.qr(unit(directions).T)
+        return np.ascontiguousarray(np.where(np.diag(triangle) < 0, -basis, basis).T)
+
+    def sums(self, codes: Codes) -> Sums:
+        """Where rows are short enough, the half of their scatter matrix that gives all of it."""
+        rows = codes.filled()
+        if rows.shape[1] > self.one_sum:
+            return self.pull(codes)
+        return Sums((rows.T @ rows)[_diagonals(rows.shape[1])], codes.pull()[1])
+
+    def step(self, parameters: Parameters, sums: Sums) -> Parameters:
+        before, dim = parameters.directions, parameters.directions.shape[1]
+        if dim > self.one_sum:
+            return super().step(parameters, sums)
+        scatter = np.empty((dim, dim))
+        scatter[_diagonals(dim)] = scatter.T[_diagonals(dim)] = sums.pull
+        values, vectors = np.linalg.eigh(scatter)
+        strongest = vectors.T[::-1][: self.rank]
+        turned = np.einsum("kn,kn->k", strongest, before) < 0
+        return Parameters(
+            np.where(turned[:, None], -strongest, strongest), values[::-1][: self.rank]
+        )
+
+    def bounds(self, clip: float, rows_per_person: int) -> Bounds:
+        return Bounds(clip, rows_per_person)
+
+
+def _diagonals(dim: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places of a square matrix's first diagonals, wrapped around, with one in each row."""
+    along = np.arange(dim)
+    return along, (along + np.arange(dim // 2 + 1)[:, None]) % dim

@@ -1,0 +1,84 @@
+"""The sparse model: each row is a sum of a few atoms of a dictionary."""
+
+from __future__ import annotations
+
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from algorithms.coding.atoms import unit
+from algorithms.coding.coders import Coder, Pursuit, noise_bound
+from algorithms.coding.codes import Codes
+from algorithms.coding.omp import PURSUITS, PursuitName
+from algorithms.models.bounded import Bounds
+from algorithms.models.model import Model
+from algorithms.models.sums import Parameters
+from netsim import Count, InputError
+
+RARE, SPLITS = 0.4, 4  # so many atoms at a time are moved, if under this share of the mean usage
+
+Atoms = Annotated[Count, Field(description="How many atoms the dictionary has.")]
+Sparsity = Annotated[Count, Field(description="The most atoms in one sample's code.")]
+PursuitKey = Annotated[
+    PursuitName,
+    Field(
+        description="How a code's atoms are picked, in learning and in measuring the error. omp "
+        "takes the atom most like the residual, and ormp the one that most lowers it. "
+        "The schemes relay and ship always learn with ormp."
+    ),
+]
+
+
+class Sparse(Model):
+    """A dictionary of atoms, a few of which add up to each sample. Learning it is K-SVD."""
+
+    scale_free: ClassVar[bool] = True
+    interchangeable: ClassVar[bool] = True
+
+    kind: str = "sparse"
+    atoms: Atoms
+    sparsity: Sparsity = 3
+    pursuit: PursuitKey = "omp"
+
+    @property
+    def size(self) -> int:
+        return self.atoms
+
+    def check(self, dim: int) -> None:
+        if self.sparsity > min(self.atoms, dim):
+            raise InputError(
+                f"{self.sparsity} is more than {self.atoms} atoms in {dim} dimensions allow",
+                "sparsity",
+            )
+
+    def encode(self, rows: np.ndarray, parameters: Parameters) -> Codes:
+        return PURSUITS[self.pursuit](rows, parameters.directions, self.sparsity)
+
+    def split(self, parameters: Parameters, rng: np.random.Generator) -> Parameters:
+        atoms, usage = (array.copy() for array in parameters)
+        order = np.argsort(usage, kind="stable")
+        for rare, busy in zip(order[: min(SPLITS, len(order) // 2)], order[::-1], strict=False):
+            if usage[rare] < RARE * usage.mean():
+                aside = 0.2 * unit(rng.normal(size=len(atoms)) @ atoms)
+                atoms[[rare, busy]] = self.project(atoms[busy] + [aside, -aside])
+                usage[rare] = usage[busy] = usage[busy] / 2
+        return Parameters(atoms, usage)
+
+    def thorough(self) -> Model:
+        return self.model_copy(update={"pursuit": "ormp"})
+
+    def bounds(self, clip: float, rows_per_person: int) -> Bounds:
+        return Bounds(clip, rows_per_person)
+
+    def coder(
+        self, parameters: Parameters, *, center: bool = False, noise: float | None = None
+    ) -> Coder:
+        atoms = parameters.directions
+        return Pursuit(
+            atoms=atoms,
+            center=center,
+            kind=self.pursuit,
+            sparsity=self.sparsity,
+            max_error=None if noise is None else noise_bound(noise, atoms.shape[1]),
+        )

@@ -1,0 +1,133 @@
+"""How one set of rows improves a model, without undoing what earlier ones taught it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from algorithms.coding.atoms import needless
+from algorithms.data.rows import Rows
+from algorithms.models.model import Model
+from algorithms.models.sums import Parameters, Sums
+
+BATCH = 250  # rows
+BLOCK = 2**21  # numbers that are held as floats at once
+OVERSHOOT = 1.5  # of a direction's least-squares step, since its codes will follow it
+EARLY = 0.6  # the share of a run in which directions are renewed; the rest lets them settle
+RENEWED = 15  # one direction in so many is renewed in a visit, at most
+# Each of these goes from its first value to its second in the course of a run.
+MEMORY = 0.25, 1.0  # the visits whose usage is remembered, as a share of `remembered`
+ANCHOR = 0.05, 0.3  # the share of that usage which pulls a direction back to where it arrived
+INERTIA = 0.3, 1.0  # the share which only shortens its steps
+
+
+def on_the_way(ends: tuple[float, float], progress: float) -> float:
+    """From the first of two values to the second by equal factors, as progress goes to 1."""
+    return ends[0] * (ends[1] / ends[0]) ** min(max(progress, 0), 1)
+
+
+class Cargo(NamedTuple):
+    """A model's directions, and sums over the rows that they have lately been fitted to."""
+
+    directions: np.ndarray
+    usage: np.ndarray
+    error: float  # the squared residuals
+
+
+class Visit:
+    """Stochastic steps on one site's rows. Go through `steps`, and then take the `result`.
+
+    With P a batch's pull, u the usage of recent batches, U that of earlier visits and D0 the
+    directions as they came, a step is w (P + a U (D0 - D)) / (u + (w a + b) U), for the overshoot
+    w, the anchor a and the inertia b. So a direction that other sites need stays where they left
+    it, while one that they hardly use is free to serve this site. The result is the mean of the
+    later half of the steps.
+
+    `progress` goes from 0 to 1 over a run's visits, and `remembered` is how many of them hold the
+    directions steady by its end.
+    """
+
+    def __init__(
+        self, model: Model, cargo: Cargo, progress: float, remembered: int, renew: bool = False
+    ) -> None:
+        self._model, self._came, self._renew = model.thorough(), cargo, renew and progress < EARLY
+        self._keep = 1 - 1 / (remembered * on_the_way(MEMORY, (progress - 0.4) / 0.4))
+        self._anchor = on_the_way(ANCHOR, progress)
+        self._damping = OVERSHOOT * self._anchor + on_the_way(INERTIA, progress)
+        self.result = cargo  # as it came, if the rows have nothing to teach
+
+    def steps(self, rows: Rows, count: int, rng: np.random.Generator) -> Iterator[float]:
+        """Takes so many, and yields the flops of each."""
+        model, size = self._model, self._model.size
+        directions, earlier = self._came.directions, self._keep * self._came.usage
+        usage, recent, error, later = 0 * earlier, 0 * earlier, 0.0, 0 * directions
+        draw = by_energy if model.scale_free else evenly
+        for step, (batch, weight) in enumerate(draw(rows, count, rng)):
+            if not step:
+                if self._renew and earlier.any():
+                    directions, earlier = self._renewed(Parameters(directions, earlier), batch, rng)
+                came = directions
+            codes = model.encode(batch, Parameters(directions, earlier + recent))
+            pull, used = (weight * sums for sums in model.pull(codes))
+            recent = (recent + used) / 2 if step else used
+            pull += (self._anchor * earlier[:size])[:, None] * (came - directions)
+            move = Sums(pull, recent + self._damping * earlier).move()
+            directions = model.settled(directions + OVERSHOOT * move, directions)
+            usage += used / count
+            error += weight * float(np.vdot(codes.residual, codes.residual)) / count
+            if 2 * (step + 1) >= count:
+                later += directions
+            yield codes.flops
+        if usage.any():
+            if model.interchangeable:
+                # A new one is credited for the visits that it missed, or it would go next.
+                usage[earlier == 0] *= 1 + earlier.sum() / usage.sum()
+            error += self._keep * self._came.error
+            self.result = Cargo(model.settled(later, directions), earlier + usage, error)
+
+    def _renewed(self, came: Parameters, batch: np.ndarray, rng: np.random.Generator) -> Parameters:
+        """With the least needed directions replaced by residuals, drawn by their squared norms."""
+        model = self._model
+        if not model.interchangeable:
+            return model.split(came, rng)
+        codes, (directions, usage) = model.encode(batch, came), (array.copy() for array in came)
+        squares = (codes.residual**2).sum(axis=1)
+        most = min(model.size // RENEWED or 1, np.count_nonzero(squares > 1e-12))
+        if len(out := needless(directions, usage)[:most]):
+            drawn = rng.choice(len(batch), len(out), replace=False, p=squares / squares.sum())
+            # As a row's only direction, its residual would lose to the one that left it.
+            new = codes.residual if codes.width > 1 else codes.filled()
+            directions[out], usage[out] = model.settled(new[drawn], directions[out]), 0
+        return Parameters(directions, usage)
+
+
+def evenly(rows: Rows, count: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float]]:
+    """Batches of rows, with the weight by which their sums stand for all rows'."""
+    for _ in range(count if len(rows) else 0):
+        batch = rows.sample(rng, BATCH)
+        yield batch, len(rows) / len(batch)
+
+
+def by_energy(
+    rows: Rows, count: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, float]]:
+    """As `evenly`, with rows at unit length.
+
+    A row is drawn in proportion to its squared norm. That leaves the expected sums as they are,
+    and spends no work on rows that hardly count.
+    """
+    size, most = min(BATCH, len(rows)), max(BATCH, BLOCK // rows.shape[1])
+    together = count if len(rows) <= most else most // BATCH
+    for first in range(0, count if size else 0, together):
+        drawn = size * min(together, count - first)
+        block = rows.sample(rng, min(most, 4 * drawn))
+        squares = np.nansum(block**2, axis=1)
+        if total := float(squares.sum()):
+            spaced = (np.arange(drawn) + rng.random()) / drawn
+            cumulative = squares.cumsum()
+            chosen = np.searchsorted(cumulative / cumulative[-1], spaced, side="right")
+            weight = total / len(block) * len(rows) / size
+            for batch in rng.permutation(chosen).reshape(-1, size):
+                yield block[batch] / np.sqrt(squares[batch])[:, None], weight
