@@ -159,7 +159,7 @@ def test_a_fault_that_held_throughout_is_named_and_not_shaded(run):
 
 
 def test_the_energy_map_names_the_sites_that_spent_most(run):
-    result = run(links={"bandwidth": "1Mbps", "energy": {"transmit": "1W"}})
+    result = run({"links": {"bandwidth": "1Mbps", "energy": {"transmit": "1W"}}})
     sites = result.sites | {"id": list("abcd"), "energy_j": [1.0, 4.0, 2.0, 3.0]}
     *_, chart = energy.section(result.model_copy(update={"sites": sites}))
     assert "b (4 J), d (3 J), c (2 J)" in chart.caption
