@@ -10,7 +10,7 @@ import logging
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from netsim.base.errors import InputError, RunError, SiteFailed, Stalled
 from netsim.base.garbage import collecting_seldom
@@ -75,6 +75,14 @@ def tapped(topology: Topology, sites: Iterable[Hashable]) -> set[int]:
         raise InputError(f"tap: {error}") from None
 
 
+class Watcher(Protocol):
+    """Looks at the network when all that happens up to `due`, in nanoseconds, has happened."""
+
+    due: int
+
+    def look(self) -> None: ...
+
+
 class Emulation:
     """`data(index)` gives a site its data. `observer(index, record)` takes what sites record.
 
@@ -84,6 +92,7 @@ class Emulation:
 
     loop_type: type[VirtualLoop] = VirtualLoop
     transport_type: type[Transport] = Transport
+    watcher: Watcher | None = None
 
     @collecting_seldom()
     def __init__(
@@ -164,7 +173,7 @@ class Emulation:
         try:
             with collecting_seldom(self.topology.sites):
                 self.advance(FOREVER if budget is None else nanoseconds(budget))
-                self._end("budget")
+                self.stop()
                 return self.outcome()
         finally:
             self.close()
@@ -172,9 +181,13 @@ class Emulation:
     def advance(self, until: int, *, past_stalls: bool = False) -> None:
         def go() -> None:
             while self.status == "running":
-                self.loop.run(until, past_stalls=past_stalls)
+                due = self.watcher.due if self.watcher else FOREVER + 1
+                self.loop.run(min(until, due), past_stalls=past_stalls)
                 if self.loop.interrupted:
                     self._end("interrupted")
+                if self.status == "running" and self.loop.now >= due:
+                    self._look()
+                    continue
                 if past_stalls or self.status != "running" or not self.loop.stalled:
                     return
                 self.engine.unstall()
@@ -182,6 +195,17 @@ class Emulation:
                     self._stall()
 
         drive(self.loop, go)
+
+    def _look(self) -> None:
+        try:
+            if self.watcher and self.watcher.due <= self.loop.now:  # a checkpoint may have moved it
+                self.watcher.look()
+        except Exception as error:
+            self._fail_with(f"scoring failed at {self.loop.time():g} s", error)
+
+    def stop(self) -> None:
+        """End the run here, as a budget does."""
+        self._end("budget")
 
     def close(self) -> None:
         """Unwind the tasks that are left."""
@@ -335,9 +359,15 @@ class Emulation:
 
     def sent_by(self, index: int) -> tuple[int, int, int]:
         """A site's messages, payload and bytes on the wire so far. A `mix` may count whole."""
-        host = self.hosts[index]
+        return self._sent_on(slice(self.hosts[index].links.start, self.hosts[index].links.stop))
+
+    def sent(self) -> tuple[int, int, int]:
+        """The same of all sites, exactly as of now."""
+        self.engine.settle()
+        return self._sent_on(slice(None))
+
+    def _sent_on(self, links: slice) -> tuple[int, int, int]:
         messages = payload = headers = 0
-        links = slice(host.links.start, host.links.stop)
         header = self.transport.header[links]
         for account in self.transport.accounts.values():
             sent = account.counts[SENT, links]
