@@ -78,7 +78,8 @@ class CheckpointedEmulation(Emulation):
         self._due = time.monotonic() + LEAST_INTERVAL
         super().__init__(*arguments, **options)
         # State that no one site's moment of saving can fix: a count of matches, or a downlink.
-        counts = any(getattr(fault, "nth", None) for fault in self.conditions.faults)
+        keys = "nth", "after_sending"
+        counts = any(getattr(it, key, None) for it in self.conditions.faults for key in keys)
         self._shares_state = counts or bool(self.conditions.links.downlink)
         self._offered = False  # whether the program calls `site.checkpoint`
         if saved:

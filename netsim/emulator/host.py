@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from netsim.emulator.inbox import Inbox
 from netsim.emulator.process import Process
 from netsim.network.attacks import Attack
+
+
+@dataclass
+class LastSend:
+    """A crash that waits for its site to send `left` more messages."""
+
+    left: int
+    crash: Callable[[], None]
 
 
 class Host:
@@ -22,6 +32,7 @@ class Host:
         self.speed = speed
         self.slowdowns: list[float] = []
         self.attacks: list[Attack] = []  # by which it lies; the last one counts
+        self.last_sends: list[LastSend] = []
         # Nanoseconds.
         self.busy_until = 0
         self.postponed = 0  # how much pauses have delayed work in progress

@@ -15,12 +15,12 @@ from netsim.base import seeds
 from netsim.base.errors import InputError
 from netsim.base.units import nanoseconds
 from netsim.emulator.engine import Engine
-from netsim.emulator.host import Host
+from netsim.emulator.host import Host, LastSend
 from netsim.emulator.loop import FAULT
 from netsim.emulator.transport import Transport
 from netsim.graphs.topology import Topology
 from netsim.network.attacks import Attack
-from netsim.network.faults import Drop, Fault, Match, Moment, Rule, SiteFault, Undo
+from netsim.network.faults import Drop, Effect, Fault, Match, Moment, Rule, SiteFault, Undo
 from netsim.network.ledger import LINK_DOWN, PARTITION
 
 
@@ -177,6 +177,24 @@ class Injector:
 
         return restart
 
+    def crash_after(self, site: int, messages: int, *, for_good: bool) -> Undo:
+        host, span, restarts = self._transport.hosts[site], self.spans[-1], []
+        span.sites = []
+
+        def crash() -> None:
+            if not span.sites:
+                span.start_s, span.start_step = self._loop.time(), self.step
+            span.sites.append(site)
+            self._act(lambda: restarts.append(self.crash(site, for_good=for_good)))
+
+        def end() -> None:
+            host.last_sends[:] = [it for it in host.last_sends if it is not last_send]
+            for restart in restarts:
+                restart()
+
+        host.last_sends.append(last_send := LastSend(messages, crash))
+        return end
+
     def end_site(self, site: int) -> None:
         """Crash it now, so that no fault's end restarts it."""
         self._act(functools.partial(self.crash, site, for_good=True))
@@ -225,7 +243,7 @@ class Injector:
     def intercept(self, rule: Rule, match: Match | None = None) -> Undo:
         span = self.spans[-1]  # of the fault that is beginning
 
-        def noting(link: int, tag: Any, phase: str) -> float | None:
+        def noting(link: int, tag: Any, phase: str) -> Effect:
             effect = rule(link, tag, phase)
             if effect != 0:
                 place = bisect.bisect_left(span.links, link)

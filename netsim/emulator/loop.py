@@ -81,6 +81,7 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         # event, and `run_fused` goes through those that come before a given one.
         self.fused_event: tuple[int, int, float] | None = None
         self.run_fused: Callable[[int, int, int], None]
+        self.on_timer: Callable[[int, int, str, int], None] | None = None  # a `Trace.event`
         self._delivered_through = -1
         self._agenda: list[tuple] = []
         self._ready: deque[Handle] = deque()
@@ -147,6 +148,8 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
             self._idle += idle
             process = context.get(PROCESS)
             site = process.site if process and rank == TIMER else 0
+            if self.on_timer and process and rank == TIMER:
+                self.on_timer(self.now, site, "timer", time)
             self.schedule(max(time, self.now), rank, timer, process, site + 0.5 if last else site)
         return timer
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -61,7 +61,21 @@ class EmulatedPort(Port):
         else:
             envelope.payload = copied(payload)
             envelope.size = size_of(payload) if size is None else size
+        if host.last_sends:
+            return self._send_until_crash(links, envelope)
         self._engine.send(links, envelope)
+
+    def _send_until_crash(self, links: Sequence[int], envelope: Envelope) -> None:
+        pending = [it for it in self._host.last_sends if it.left]
+        count = min([len(links), *(it.left for it in pending)])
+        for part in [links] if count == len(links) else [(link,) for link in links[:count]]:
+            self._engine.send(part, envelope)
+        for it in pending:
+            it.left -= count
+            if not it.left:
+                it.crash()
+        if self._process.dead:
+            raise asyncio.CancelledError
 
     def take(self, tag: Hashable) -> Message | None:
         if self._process.dead:
@@ -191,7 +205,9 @@ class EmulatedPort(Port):
 
     def record(self, step: int, values: dict[str, Any]) -> None:
         if not self._process.dead:
-            self._on_record(self._host, step, copied(values))
+            values = copied(values)
+            self._transport.trace_event(self._host, "recorded", values)
+            self._on_record(self._host, step, values)
 
     def crash(self) -> NoReturn:
         if not self._process.dead:

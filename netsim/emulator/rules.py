@@ -1,4 +1,4 @@
-"""The targeted rules that are in force: faults that drop or delay the messages they match."""
+"""The rules that are in force: faults that drop, delay or repeat the messages they match."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 import numpy as np
 
 from netsim.graphs.topology import Topology
-from netsim.network.faults import Match, Rule, Undo
+from netsim.network.faults import Effect, Match, Rule, Undo
 
 
 class Rules:
@@ -34,8 +34,8 @@ class Rules:
 
         return remove
 
-    def effects(self, link: int, tag: Hashable, phase: str) -> Iterator[float | None]:
-        """What each rule that acts on this message does: a delay in seconds, or None to drop it."""
+    def effects(self, link: int, tag: Hashable, phase: str) -> Iterator[Effect]:
+        """What each rule that acts on this message does."""
         for place, (rule, match, mask) in enumerate(self._rules):
             if mask[link] and match.tag in (None, tag) and match.phase in (None, phase):
                 if not self.left[place]:

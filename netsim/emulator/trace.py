@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import importlib
-from typing import TYPE_CHECKING, NamedTuple
+import zlib
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from netsim.base.config import Block, Config
@@ -19,12 +21,16 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
+MOST_EVENTS = 1_000_000
+
+
 class TraceWindow(Config):
-    """From `at` to `until`, or until `limit` events are held."""
+    """From `at` to `until`, or until `limit` events are held. `detail` is for the fault search."""
 
     at: Duration = 0.0
     until: Duration | None = None
-    limit: int = Field(20_000, ge=1, le=1_000_000)
+    limit: int = Field(20_000, ge=1, le=MOST_EVENTS)
+    detail: bool = False
 
     @classmethod
     def of(cls, trace: bool | Block) -> TraceWindow | None:
@@ -41,6 +47,21 @@ class TracedMessage(NamedTuple):
     phase: str
     label: str  # its tag, or its step and round
     dropped: str | None  # the cause
+    in_round: bool = False
+    content: str = ""  # with `detail`
+
+
+class TracedEvent(NamedTuple):
+    """With `detail`, what a site did or met. `value` depends on `kind`.
+
+    It is a message's place for "sent", when it is due for "timer", the values for "recorded", and
+    what was returned for "finished". For "crashed" and "restarted" it is None.
+    """
+
+    time: int
+    site: int
+    kind: str
+    value: Any
 
 
 class TracedSpan(NamedTuple):
@@ -57,6 +78,7 @@ class Trace(Displayed):
         self.window, self.ids = window, topology.ids
         self.messages: list[TracedMessage] = []
         self.spans: list[TracedSpan] = []
+        self.events: list[TracedEvent] = []
         self._ends = topology.sender, topology.receiver
         self._places: dict[tuple[int, int, str], int] = {}
 
@@ -66,7 +88,7 @@ class Trace(Displayed):
 
         ids, columns = self.ids, ["sent_s", "arrival_s", "sender", "receiver", "bytes"]
         rows = [
-            (m.sent_at / SECOND, m.arrival / SECOND, ids[m.sender], ids[m.receiver], *m[4:])
+            (m.sent_at / SECOND, m.arrival / SECOND, ids[m.sender], ids[m.receiver], *m[4:8])
             for m in self.messages
         ]
         return pd.DataFrame(rows, columns=[*columns, "phase", "label", "dropped"])
@@ -87,10 +109,14 @@ class Trace(Displayed):
             self._places[link, envelope.sent_at, label] = len(self.messages)
             dropped = CAUSES[cause - DROPPED] if cause else None
             times = envelope.sent_at, arrival
-            phase = envelope.account.phase
-            self.messages.append(
-                TracedMessage(sender, receiver, *times, envelope.size, phase, label, dropped)
-            )
+            content = in_brief(envelope.payload) if self.window.detail else ""
+            what = envelope.account.phase, label, dropped, bool(envelope.round_id), content
+            self.event(envelope.sent_at, sender, "sent", len(self.messages))
+            self.messages.append(TracedMessage(sender, receiver, *times, envelope.size, *what))
+
+    def event(self, time: int, site: int, kind: str, value: Any = None) -> None:
+        if self.window.detail:
+            self.events.append(TracedEvent(time, site, kind, value))
 
     def dropped_on_arrival(self, link: int, envelope: Envelope, cause: int) -> None:
         place = self._places.get((link, envelope.sent_at, _label(envelope)))
@@ -112,3 +138,20 @@ def _label(envelope: Envelope) -> str:
         step, number = envelope.round_id
         return f"step {'.'.join(map(str, step))} round {number}"
     return "message" if envelope.tag is None else str(envelope.tag)
+
+
+def in_brief(value: Any) -> str:
+    """Short text that differs where values do. Long arrays and bytes stand as their checksums."""
+    if isinstance(value, np.ndarray | np.generic) and value.size <= 3:
+        return repr(value.tolist())
+    if isinstance(value, np.ndarray):
+        return f"{value.dtype}{list(value.shape)}#{zlib.crc32(value.tobytes()):x}"
+    if isinstance(value, bytes):
+        return f"{len(value)} bytes#{zlib.crc32(value):x}"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key}: {in_brief(it)}' for key, it in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(in_brief, value))})"
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(in_brief, value)))}}}"
+    return repr(value) if isinstance(value, int | float | str | None) else type(value).__name__

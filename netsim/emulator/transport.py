@@ -20,6 +20,7 @@ from netsim.emulator.rules import Rules
 from netsim.emulator.trace import Trace
 from netsim.graphs.topology import Topology
 from netsim.network import ledger
+from netsim.network.faults import Again
 from netsim.network.ledger import CRASH, DELIVERED, PAYLOAD, SENT, Account, Ledger
 from netsim.network.link_specs import LinkSpecs
 from netsim.network.wires import Crossing, Wires
@@ -70,6 +71,7 @@ class Transport:
 
     def set_trace(self, trace: Trace | None) -> None:
         self.trace = trace
+        self.loop.on_timer = trace.event if trace else None
 
     def note(self, host: Host) -> None:
         """The site has just crashed, restarted, been paused or been let go on."""
@@ -91,6 +93,10 @@ class Transport:
         cause = self._cuts[link] or CRASH * (self._receivers[link].state == "crashed")
         if self.trace and cause:
             self.trace.dropped_on_arrival(link, envelope, cause)
+
+    def trace_event(self, host: Host, kind: str, value: object = None) -> None:
+        if self.trace:
+            self.trace.event(self.loop.now, host.index, kind, value)
 
     def trace_wait(self, site: int, call: str, started: int) -> None:
         if self.trace:
@@ -140,12 +146,14 @@ class Transport:
         """Let faults have their say, and the trace see the result."""
         arrival, cause, echo, _ = crossing
         cause = self._cuts[link] or cause
-        for delay in self.rules.effects(link, envelope.tag, envelope.account.phase):
-            if delay is None:
+        for effect in self.rules.effects(link, envelope.tag, envelope.account.phase):
+            if effect is None:
                 cause = cause or ledger.RULE
+            elif isinstance(effect, Again):
+                echo = arrival + nanoseconds(effect.after)
             else:
-                arrival += nanoseconds(delay)
-                echo += nanoseconds(delay) if echo >= 0 else 0
+                arrival += nanoseconds(effect)
+                echo += nanoseconds(effect) if echo >= 0 else 0
         if self.trace:
             self.trace.message(link, envelope, arrival, cause)
         return arrival, cause, echo, False

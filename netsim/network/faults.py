@@ -19,10 +19,18 @@ from netsim.network.ledger import LINK_DOWN, PARTITION
 
 T = TypeVar("T")
 Undo = Callable[[], None]
-# Given a message's link, tag and phase: its extra delay in seconds, or None to drop it.
-Rule = Callable[[int, Any, str], float | None]
 # A stretch of being up or down. At zero, a fault would alternate for ever at one instant.
 Spell = Annotated[Duration, Field(ge=1e-6)]
+
+
+class Again(NamedTuple):
+    """A copy of the message arrives so many seconds `after` it."""
+
+    after: float
+
+
+Effect = float | Again | None  # on a message: a delay in seconds, a copy, or None to drop it
+Rule = Callable[[int, Any, str], Effect]  # is given the message's link, tag and phase
 
 
 class Match(NamedTuple):
@@ -38,6 +46,7 @@ class Controls(Protocol):
     """What the runtime lets a fault do. Overlapping faults stack."""
 
     def crash(self, site: int, *, for_good: bool) -> Undo: ...
+    def crash_after(self, site: int, messages: int, *, for_good: bool) -> Undo: ...
     def pause(self, site: int) -> Undo: ...
     def slow(self, site: int, factor: float) -> Undo: ...
     def lie(self, site: int, attack: Attack) -> Undo: ...
@@ -173,12 +182,19 @@ class Crash(SiteFault):
     """
 
     kind: str = "crash"
+    after_sending: Count | None = Field(
+        None,
+        description="Each crashes only as it has sent so many messages since `at`, even in the "
+        "middle of a broadcast. The messages of rounds don't count.",
+    )
 
     @property
     def for_good(self) -> bool:
         return self.until is None
 
     def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
+        if count := self.after_sending:
+            return [controls.crash_after(site, count, for_good=self.for_good) for site in targets]
         return [controls.crash(site, for_good=self.for_good) for site in targets]
 
 
@@ -334,7 +350,7 @@ class Drop(Fault):
     def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
         return topology.links_of(self.sender, self.receiver).tolist()
 
-    def effect(self) -> float | None:
+    def effect(self) -> Effect:
         return None
 
     def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
@@ -348,5 +364,15 @@ class Delay(Drop):
     kind: str = "delay"
     by: Duration = Field(description="The extra delay.")
 
-    def effect(self) -> float | None:
+    def effect(self) -> Effect:
         return self.by
+
+
+class Duplicate(Drop):
+    """Deliver the messages that meet every condition given a second time."""
+
+    kind: str = "duplicate"
+    by: Duration = Field(0.0, description="How long after the message its copy arrives.")
+
+    def effect(self) -> Effect:
+        return Again(self.by)
