@@ -110,9 +110,9 @@ class Trace(Displayed):
             dropped = CAUSES[cause - DROPPED] if cause else None
             times = envelope.sent_at, arrival
             content = in_brief(envelope.payload) if self.window.detail else ""
-            what = envelope.account.phase, label, dropped, bool(envelope.round_id), content
+            what = envelope.size, envelope.account.phase, label, dropped, bool(envelope.round_id)
             self.event(envelope.sent_at, sender, "sent", len(self.messages))
-            self.messages.append(TracedMessage(sender, receiver, *times, envelope.size, *what))
+            self.messages.append(TracedMessage(sender, receiver, *times, *what, content))
 
     def event(self, time: int, site: int, kind: str, value: Any = None) -> None:
         if self.window.detail:
