@@ -102,19 +102,21 @@ class Tree:
         merge: Callable[[list[Any]], Any],
         conclude: Callable[[Any], Any] = lambda total: total,
         relay: Callable[[Any], Any] = lambda total: total,
+        hand_down: Callable[[Any, Any], Any] = lambda verdict, from_child: verdict,
     ) -> Any:
         """What the root makes of all values, or None if the tree has changed since `agree`.
 
         Each site merges its value, which comes first, with its children's, and sends its parent
-        `relay` of that. The root sends `conclude` of its own down to everybody, unchanged.
+        `relay` of that. The root sends `conclude` of its own down to everybody. On the way, each
+        child gets `hand_down` of that and of what the child had sent.
         """
         link = self._link
         await self._look_for_lost()
         await link.wait(lambda: () if self.is_new else self._awaited())
         if self.is_new:
             return None
-        children = self.children
-        total = merge([value, *(self._values.pop(child) for child in children)])
+        parts = {child: self._values.pop(child) for child in self.children}
+        total = merge([value, *parts.values()])
         if (parent := self.parent) is None:
             verdict = conclude(total)
         else:
@@ -123,8 +125,8 @@ class Tree:
             if self.is_new:
                 return None
             verdict = self._values.pop(parent)
-        for child in children:
-            link.send(child, (verdict,))
+        for child, part in parts.items():
+            link.send(child, (hand_down(verdict, part),))
         return verdict
 
     @staticmethod
