@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +12,9 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from netsim.protocols.bits import WORD, Garbled
 from netsim.site.secrets import Secrets
 
-WORD = np.dtype("<u4")  # masked values add up modulo 2^32
 LEAST_REACH = 4  # partners on each side, so that one colluder too many exposes nobody
 
 
@@ -27,57 +26,58 @@ class Member(NamedTuple):
     signature: bytes
 
 
-def partners(place: int, members: int, colluders: int) -> list[int]:
-    """The places that share a mask with this one, when the members stand in a circle.
+def reach(colluders: int) -> int:
+    """With r partners on each side, it takes 2r colluders to cut a circle (Harary's graph)."""
+    return max(LEAST_REACH, colluders // 2 + 1)
 
-    With r partners on each side, it takes 2r colluders to cut the others in two (Harary's graph).
-    """
-    reach = min(max(LEAST_REACH, colluders // 2 + 1), members)
-    return sorted({(place + offset) % members for offset in range(-reach, reach + 1)} - {place})
+
+def partners(circle: list[int], first: int, count: int, colluders: int) -> list[int]:
+    """The other sites in the `circle` that share a mask with `count` sites from `first` on."""
+    start, others = circle.index(first), len(circle) - count
+    most = min(reach(colluders), others)
+    offsets = [*range(-most, 0), *range(count, count + most)]
+    return sorted({circle[(start + offset) % len(circle)] for offset in offsets})
 
 
 class Masks:
     """One site's masks. Its private key is never stored, so a restart brings new ones."""
 
     def __init__(self, secrets: Secrets, index: int, sites: int, colluders: int) -> None:
-        self._secrets, self._sites, self._colluders = secrets, sites, colluders
+        self._secrets, self._sites, self.colluders = secrets, sites, colluders
         self._private = X25519PrivateKey.from_private_bytes(secrets.random(32))
         key = self._private.public_key().public_bytes_raw()
         self.own = Member(index, key, secrets.sign(_claim(index, key)))
         self._agreed: dict[Member, bytes] = {}  # the secret shared with each partner so far
         self._partners: list[Member] = []
-        self._digest = b""  # of the list of members
+        self._digest = b""  # of the circle
 
-    def meet(self, members: Iterable[Member]) -> None:
-        """Take this as the list of members, unless a relay has tampered with it."""
-        listed = sorted(members)
+    def meet(self, circle: list[int], keys: Mapping[int, Member]) -> None:
+        """Take these sites as the members, in this order, unless a relay has tampered with them."""
         # A member that is invented, or listed twice, would make every share of noise too small.
-        real = {member.site for member in listed if 0 <= member.site < self._sites}
-        if len(real) < len(listed) or self.own not in listed:
-            raise ValueError("the secure sum's list of members is forged, or lacks this site's key")
-        places = partners(listed.index(self.own), len(listed), self._colluders)
-        chosen = [listed[place] for place in places]
+        real = set(circle).intersection(range(self._sites))
+        if len(real) < len(circle) or self.own.site not in real:
+            raise Garbled("a list of members that is forged, or lacks this site")
+        sites = partners(circle, self.own.site, 1, self.colluders)
+        if not keys.keys() >= set(sites):
+            raise Garbled("a list of members without the keys that this site needs")
+        chosen = [keys[site] for site in sites]
         for partner in sorted(set(chosen) - self._agreed.keys()):
             index, key, signature = partner
             if not self._secrets.verify(index, _claim(index, key), signature):
-                raise ValueError(f"the secure sum's key for site number {index} is not its own")
+                raise Garbled(f"a key for site number {index} that is not its own")
             self._agreed[partner] = self._private.exchange(X25519PublicKey.from_public_bytes(key))
         digest = hashes.Hash(hashes.SHA256())
-        for member in listed:
-            digest.update(struct.pack("<I32s", member.site, member.key))
+        digest.update(np.array(circle, "<u4").tobytes())
         self._partners, self._digest = chosen, digest.finalize()
 
-    def draw(self, number: int, grid: float, shape: tuple[int, ...]) -> np.ndarray:
-        """The mask for attempt `number`: a word for each entry of `shape`, and one more.
-
-        It cancels only between sites that agree on all three arguments and on the members.
-        """
-        attempt = self._digest + struct.pack(f"<QdI{len(shape)}Q", number, grid, len(shape), *shape)
-        mask = np.zeros(math.prod(shape) + 1, WORD)
+    def draw(self, terms: bytes, count: int) -> np.ndarray:
+        """So many words, which cancel only between sites with the same `terms` and circle."""
+        mask = np.zeros(count, WORD)
         for partner in self._partners:
             # Without the pair, a colluder could copy another partner's key and cancel its mask.
             pair = struct.pack("<II", *sorted((self.own.site, partner.site)))
-            key = HKDF(hashes.SHA256(), 32, None, pair + attempt).derive(self._agreed[partner])
+            derivation = HKDF(hashes.SHA256(), 32, None, pair + self._digest + terms)
+            key = derivation.derive(self._agreed[partner])
             stream = Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor()
             words = np.frombuffer(stream.update(bytes(mask.nbytes)), WORD)
             mask += words if self.own.site < partner.site else -words

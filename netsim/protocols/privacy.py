@@ -16,14 +16,15 @@ from pydantic import Field
 
 from netsim.base.config import Config
 from netsim.base.units import Count
-from netsim.protocols.secure_sum import LARGEST, MaskedTree
-from netsim.site.secrets import Secrets
+from netsim.protocols.noise import rounded_normal
+from netsim.protocols.secure_sum import MaskedTree
 from netsim.site.site import Site
 
 ACCOUNT = "netsim.account"  # in `site.storage`: the `next` number, and the mu squared `spent`
-STEPS = 8  # of the grid in a deviation of one site's noise; from 3 on, rounding tells nothing
+STEPS = 3  # of the grid in a deviation of one site's noise
+ROUNDING = 1e-22  # what that grid adds to delta, over as many as 10^15 draws of noise
+COARSE = 0.7  # the step to which a total is rounded on its way down, in deviations of its noise
 UNITS = {"row": "one row", "person": "all rows of one person", "file": "one whole file"}
-TAIL = 14  # deviations, beyond which `_normal` draws nothing
 
 
 class Guarantee(Config):
@@ -44,9 +45,9 @@ class Guarantee(Config):
         """The deviation of each member's noise. The honest members' alone must be enough."""
         return math.sqrt(self.releases / max(1, members - self.colluders)) / self.mu
 
-    def capacity(self, members: int) -> float:
-        """The largest entry that a member can add to a sum, so that the total can't wrap."""
-        return (LARGEST // members / STEPS - TAIL) * self.noise(members)
+    def deviation(self, members: int) -> float:
+        """Of the error in each entry of a total: the members' noise, and all rounding."""
+        return self.noise(members) * math.sqrt(members * (1 + (STEPS**-2 + COARSE**2) / 12))
 
     def statement(self) -> str:
         """The guarantee in plain words."""
@@ -65,13 +66,12 @@ class Guarantee(Config):
 class PrivateSum(MaskedTree):
     """Noisy secure sums that together keep a `Guarantee`. Use it like a `SecureSum`.
 
-    The caller owes two things. One row, or person, must move `x` by at most 1 in Euclidean norm,
+    The caller owes two things. One individual must move `x` by at most 1 in Euclidean norm,
     and nothing else that depends on the data may be sent, in `agree` or otherwise. Stop once
     `is_spent`. The account is in `site.storage`, so it outlasts a restart.
 
     Attributes:
         guarantee: What all its sums together promise.
-        members: How many sites take part, as of the last `agree`.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class PrivateSum(MaskedTree):
     @property
     def deviation(self) -> float:
         """Of the noise in each entry of a total."""
-        return self.guarantee.noise(self.members) * math.sqrt(self.members)
+        return self.guarantee.deviation(self.members)
 
     async def sum(self, x: ArrayLike) -> np.ndarray | None:
         """The noisy total of all members' `x`, or None if they have changed since `agree`."""
@@ -103,14 +103,16 @@ class PrivateSum(MaskedTree):
         guarantee = self.guarantee
         if self.is_spent:
             raise RuntimeError(f"all {guarantee.releases} releases of the budget are spent")
-        # Clipping moves no two values apart, and unlike a refusal it says nothing of the data.
-        most, grid = guarantee.capacity(self.members), guarantee.noise(self.members) / STEPS
-        steps = np.nan_to_num(np.asarray(x, float)).clip(-most, most) / grid
-        noise = STEPS * _normal(self._site.secrets, steps.size).reshape(steps.shape)
+        grid = guarantee.noise(self.members) / STEPS
+        steps = self._in_steps(x, grid)
+        with self._site.phase("secure_sum.ready"):  # so a site that left before now costs nothing
+            if await self._tree.reduce(b"", lambda parts: b"") is None:
+                return None
         # Charge first: the root may read a total and then say that the attempt failed.
         spent = self._account["spent"] + guarantee.mu**2 / guarantee.releases
         self._site.storage[ACCOUNT] = {"next": self.attempts + 1, "spent": spent}
-        return await self._add(np.rint(steps + noise), grid)
+        noisy = functools.partial(rounded_normal, self._site.secrets, deviation=STEPS)
+        return await self._add(steps, grid, noisy, COARSE * STEPS * math.sqrt(self.members))
 
     @property
     def _account(self) -> dict[str, float]:
@@ -136,19 +138,11 @@ def _mu_of(epsilon: float, delta: float) -> float:
 
 
 def _delta_of(mu: float, epsilon: float) -> float:
-    """The exact curve of the Gaussian mechanism."""
+    """The exact curve of the Gaussian mechanism, and the error of rounding at each site."""
     from scipy.special import log_ndtr, ndtr
 
-    return ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
-
-
-def _normal(secrets: Secrets, count: int) -> np.ndarray:
-    """Standard normal draws. Each takes 128 bits, so that the tails are right to 13 deviations."""
-    from scipy.special import ndtri
-
-    high, low = np.frombuffer(secrets.random(16 * count), "<u8").reshape(2, count)
-    tail = (high + ((low >> 1) + 0.5) / 2.0**63) / 2.0**65  # uniform from 0 to a half
-    return np.where(low & 1, 1, -1) * ndtri(tail)
+    curve = ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
+    return curve + ROUNDING
 
 
 def _times(epsilon: float) -> str:

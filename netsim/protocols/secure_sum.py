@@ -1,42 +1,54 @@
-"""Sums over a spanning tree in which no site, and no listener, sees more than the total."""
+"""Sums over a spanning tree in which no site, and no listener, sees more than the total.
+
+Masked numbers don't compress, so a sum is cheap only if its modulus is narrow. A public rotation
+makes the entries alike in size, and the last total says how many bits the next will need. A check
+word shows when that was too few, and the same numbers then go up again, wider and under new masks.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import math
+import struct
 from collections.abc import Callable
-from itertools import chain
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from netsim.protocols.masks import WORD, Masks, Member
+from netsim.protocols import bits
+from netsim.protocols.bits import WORD
+from netsim.protocols.masks import Masks, reach
+from netsim.protocols.roll import HEAD, KEY, call_roll
 from netsim.protocols.traffic import Traffic
 from netsim.protocols.tree import Tree
 from netsim.site.site import Site
 
 T = TypeVar("T")
-LARGEST = 2**31 - 1  # total, in steps of the grid, that does not wrap
+LARGEST = 2**52  # length of a total, in steps of the grid, that doubles and `WIDEST` both hold
+WIDEST, EXACT = 56, 32  # bits for an entry of any sum, and of one that is not rotated
+SAMPLE = 32  # entries that go ahead, at the widest, when nothing says how large a total will be
+HEADROOM = 6  # times the last total's root mean square that the modulus spans, each way
+WIDER = 4  # bits that are added after a wrap
 ROLL_CALLS = 20  # made while waiting for a quorum
-ENTRY = 8 + 32 + 64 + 8  # bytes for one member: index, key, signature, and its count of attempts
 
 
 class MaskedTree:
     """What `SecureSum` and `PrivateSum` share: finding the members, and adding masked integers.
 
     Attributes:
-        members: The sites that take part in the sums.
+        present: The indices of the sites that take part in the sums, as of the last `agree`.
     """
 
     def __init__(self, site: Site, colluders: int, quorum: int | None, patience: float) -> None:
         if colluders < 0:
             raise ValueError(f"colluders should be 0 or more, not {colluders}")
-        self.members = 0  # sites that take part, as of the last `agree`
+        self.present: list[int] = []
         self.attempts = 0  # numbers used so far; each sum takes the next
         self._site, self._tree, self._patience = site, Tree(site), patience
         self._quorum = site.n_sites // 2 + 1 if quorum is None else quorum
         self._masks = Masks(site.secrets, site.index, site.n_sites, colluders)
+        self._widths: dict[tuple[int, ...], int] = {}  # for the next sum of each shape
         self._agreed = False
 
     async def __aenter__(self) -> Self:
@@ -45,6 +57,11 @@ class MaskedTree:
 
     async def __aexit__(self, *failure: Any) -> None:
         await self._tree.__aexit__(*failure)
+
+    @property
+    def members(self) -> int:
+        """How many sites take part, as of the last `agree`."""
+        return len(self.present)
 
     @property
     def is_new(self) -> bool:
@@ -62,20 +79,20 @@ class MaskedTree:
         Values travel unmasked. Raises `TimeoutError` if no quorum gathers within `patience`.
         """
         site, tree = self._site, self._tree
-        self._agreed, deadline = False, site.now + self._patience
+        self._agreed, self._widths, deadline = False, {}, site.now + self._patience
         while True:
             value = await tree.agree(value, key)
             with site.phase("secure_sum.keys"):
-                own = [(*self._masks.own, self.attempts)]
-                entries = await tree.reduce(own, lambda parts: list(chain(*parts)))
-            if entries is None:
+                roll = await call_roll(tree, self._masks, site.n_sites, self.attempts)
+            if roll is None:
                 continue
-            self.members = len(entries)
-            self.attempts = max(self.attempts, *(entry[-1] for entry in entries))
+            self.present = sorted(roll.circle)
+            self.attempts = max(roll.attempts, self.attempts)
             if self.members >= self._quorum or self.is_spent:
-                self._masks.meet(Member(*entry[:-1]) for entry in entries)
                 self._agreed = True
                 return value
+            if await site.port.await_quorum(self._quorum):  # a real site waits as long as it takes
+                deadline = site.now + self._patience
             if site.now >= deadline:
                 raise TimeoutError(
                     f"fewer than the quorum of {self._quorum} sites were in reach "
@@ -83,23 +100,95 @@ class MaskedTree:
                 )
             await asyncio.sleep(self._patience / ROLL_CALLS)
 
-    async def _add(self, steps: np.ndarray, grid: float) -> np.ndarray | None:
-        """The total of all members' whole `steps` of the grid, or None if one is missing."""
-        mask = self._masks.draw(self.attempts, grid, steps.shape)
-        self.attempts += 1
-        masked = (steps.astype(np.int64).astype(WORD).ravel() + mask[:-1]).reshape(steps.shape)
-        # The last word masks a zero, so its total shows whether the masks have cancelled.
-        total = await self._tree.reduce((masked, int(mask[-1])), _merge)
-        if total is None or total[1]:
-            self._agreed = False
-            return None
-        return total[0].astype(np.int32) * grid
+    def _in_steps(self, x: ArrayLike, grid: float) -> np.ndarray:
+        """`x` in steps of the grid. What no total could hold is refused, and never cut down."""
+        x, most = np.asarray(x, float), LARGEST / self.members * grid
+        with np.errstate(over="ignore"):
+            length = np.linalg.norm(x.ravel())
+        if not length <= most:
+            raise ValueError(
+                f"this site's array has a length of {length:.3g}, and a sum of {self.members} "
+                f"sites at this precision can take {most:.3g}"
+            )
+        return x / grid
+
+    async def _add(
+        self,
+        steps: np.ndarray,
+        grid: float,
+        rounded: Callable[[np.ndarray], np.ndarray] = np.rint,
+        coarse: float | None = None,
+    ) -> np.ndarray | None:
+        """The total of all members' `rounded` steps of the grid, or None if one is missing.
+
+        With `coarse`, the entries are rotated first, and the total is rounded to so many steps.
+        """
+        number, self.attempts = self.attempts, int(self.attempts) + 1
+        shape, count = steps.shape, steps.size
+        public = self._site.shared_stream("secure_sum", int(number))
+        weights = np.frombuffer(public.bytes(WORD.itemsize * count), WORD)
+        signs = np.where(weights >> 63, -1, 1) if coarse and count else None
+        words = rounded(_turned(steps.ravel(), signs)).astype(np.int64).astype(WORD)
+        width = self._widths.get(shape, 0) if count > SAMPLE else WIDEST
+        width = width if coarse else EXACT
+
+        def conclude(total: np.ndarray) -> bytes:
+            """The width to use next, and then the total if it is whole and has not wrapped."""
+            numbers = bits.signed(total[1:], width or WIDEST)
+            if weights[: len(numbers)] @ numbers.astype(WORD) != total[0]:
+                return bytes([min((width or WIDEST) + WIDER, WIDEST)])
+            size = np.linalg.norm(numbers) / math.sqrt(len(numbers) or 1)
+            advice = bytes([min(math.ceil(2 * HEADROOM * (size + 1)).bit_length(), WIDEST)])
+            if not width:
+                return advice
+            plain = np.rint(_turned(numbers, signs, back=True) / (coarse or 1))
+            return advice + bits.deflate(plain.astype(np.int64))
+
+        while True:
+            part = words if width else words[:SAMPLE]
+            terms = struct.pack(f"<QBd{len(shape)}Q", number, width, grid, *shape)
+            checked = np.concatenate([[weights[: len(part)] @ part], part])
+            verdict = await self._pass(checked, terms, width or WIDEST, conclude)
+            if verdict is None:
+                return None
+            if not 0 < bits.checked(verdict, 1)[0] <= WIDEST:
+                raise bits.Garbled(f"a width of {verdict[0]} bits")
+            if len(verdict) > 1:
+                self._widths[shape] = verdict[0]
+                total = bits.inflate(verdict[1:], count).reshape(shape)
+                self._site.port.note_members(self.present)
+                return total * (coarse or 1) * grid
+            if verdict[0] <= width:  # so the masks have not cancelled
+                self._agreed = False
+                return None
+            width = verdict[0]
+
+    async def _pass(
+        self, words: np.ndarray, terms: bytes, width: int, conclude: Callable[[np.ndarray], bytes]
+    ) -> Any:
+        """Add up masked `words`: the first whole, and the others modulo two to the `width`."""
+
+        def write(total: np.ndarray) -> bytes:
+            return total[:1].tobytes() + bits.pack(total[1:], width)
+
+        def read(message: Any) -> np.ndarray:
+            first = np.frombuffer(bits.checked(message, WORD.itemsize), WORD, 1)
+            return np.concatenate([first, bits.unpack(message[WORD.itemsize :], count, width)])
+
+        count, masked = len(words) - 1, words + self._masks.draw(terms, len(words))
+        return await self._tree.reduce(
+            masked, lambda parts: sum(map(read, parts[1:]), parts[0]), conclude, write
+        )
 
     @staticmethod
     def traffic(sites: int, entries: int, sums: int) -> Traffic:
-        """Of so many sums of so many entries, and of the keys, but not of building the tree."""
-        keys = Traffic(2, ENTRY * (sites + 2)).acknowledged()
-        return (sites - 1) * (keys + sums * Traffic(2, 2 * (4 * entries + 8)).acknowledged())
+        """About what so many noisy sums of so many entries send, but not building the tree."""
+        listed = 2 * HEAD.size + bits.packed_size(sites, sites.bit_length())
+        keys = Traffic(4, listed + KEY.size * min(sites, 3 * reach(1)))
+        sample = Traffic(2, bits.packed_size(SAMPLE, WIDEST) + WORD.itemsize + 1)
+        both_ways = 11 + math.log2(sites) / 2  # bits, where the total is a few times its noise
+        each = Traffic(4, int(entries * both_ways / 8) + WORD.itemsize + 1)
+        return ((sites - 1) * (keys + sample + sums * each)).acknowledged()
 
 
 class SecureSum(MaskedTree):
@@ -117,9 +206,6 @@ class SecureSum(MaskedTree):
     Sums go on while `quorum` sites, by default over half and always at least `colluders + 2`,
     reach each other; fewer wait up to `patience` seconds. Totals are not hidden, and two of them,
     with a site and without it, give its part away. `PrivateSum` guards against that.
-
-    Attributes:
-        members: How many sites take part, as of the last `agree`.
     """
 
     def __init__(
@@ -133,21 +219,32 @@ class SecureSum(MaskedTree):
                 f"it takes at least colluders + 2"
             )
 
-    async def sum(self, x: ArrayLike, limit: float) -> np.ndarray | None:
+    async def sum(self, x: ArrayLike, limit: float, *, error: float = 0) -> np.ndarray | None:
         """The total of all members' `x`, or None if the members have changed since `agree`.
 
         All give the same `limit`, the largest size that an entry of `x` may have. Entries are
-        rounded to a power of two that is at most `limit * members / 2**29`.
+        rounded to a power of two that is at most `limit * members / 2**29`, and take 4 bytes on
+        the way up. With `error`, the same at all sites, they take only as many bits as it needs
+        for the total's entries to be off by that much, as a root mean square.
         """
         x = np.asarray(x, float)
         if not (0 < limit < math.inf and (np.abs(x) <= limit).all()):
             raise ValueError(f"an entry is beyond the limit of {limit}, so the total could wrap")
+        if not 0 <= error < math.inf:
+            raise ValueError(f"error should be 0 or more, not {error}")
         if self.is_new:
             return None
-        grid = 2.0 ** math.ceil(math.log2(limit / (LARGEST // self.members)))
-        return await self._add(np.rint(x / grid), grid)
+        if error:  # half of its square comes from the members' rounding, and half from the root's
+            grid = error * math.sqrt(6 / self.members)
+            return await self._add(self._in_steps(x, grid), grid, coarse=math.sqrt(self.members))
+        grid = 2.0 ** math.ceil(math.log2(limit / ((2 ** (EXACT - 1) - 1) // self.members)))
+        return await self._add(x / grid, grid)
 
 
-def _merge(parts: list[tuple[np.ndarray, int]]) -> tuple[np.ndarray, int]:
-    values, checks = zip(*parts, strict=True)
-    return np.asarray(np.sum(values, axis=0, dtype=WORD)), sum(checks) % 2**32
+def _turned(x: np.ndarray, signs: np.ndarray | None, back: bool = False) -> np.ndarray:
+    """Random signs and then a cosine transform: a rotation that spreads each entry over all."""
+    from scipy.fft import dct, idct
+
+    if signs is None:
+        return x
+    return signs * idct(x, norm="ortho") if back else dct(signs * x, norm="ortho")

@@ -66,7 +66,7 @@ class Tree:
     async def __aenter__(self) -> Self:
         await self._link.__aenter__()
         site = self._site
-        if site.index and site.neighbors and not site.incarnation:
+        if site.index and site.port.view.neighbors and not site.incarnation:
             hop = site.prior.longest_delay(2 * ANNOUNCEMENT.size)
             try:
                 await asyncio.wait_for(self._joined.wait(), HEAD_START * hop)
@@ -86,7 +86,7 @@ class Tree:
     @property
     def children(self) -> list[Hashable]:
         live = self._children - self._link.suspected
-        return [peer for peer in self._site.neighbors if peer in live]
+        return [peer for peer in self._site.port.view.neighbors if peer in live]
 
     async def agree(self, value: T, key: Callable[[T], Any]) -> T:
         """The value, of all sites', with the greatest `key`."""
@@ -136,7 +136,7 @@ class Tree:
 
     async def _look_for_lost(self) -> None:
         link = self._link
-        for peer in self._site.neighbors:
+        for peer in self._site.port.view.neighbors:
             if peer in link.suspected:
                 link.probe(peer)
         if link.suspected:
@@ -149,11 +149,11 @@ class Tree:
     def _join(self, name: Name, parent: Hashable | None) -> None:
         self._name, self.parent, self._values, self.is_new = name, parent, {}, True
         self._joined.set()
-        self._undeclared, self._children = set(self._site.neighbors), set()
+        self._undeclared, self._children = set(self._site.port.view.neighbors), set()
         for peer in self._heard:
             self._place(peer)
         with self._site.phase("tree.build"):
-            for peer in self._site.neighbors:
+            for peer in self._site.port.view.neighbors:
                 self._link.send(peer, ANNOUNCEMENT.pack(*name, peer == parent) + self._greeting)
 
     def _place(self, peer: Hashable) -> None:

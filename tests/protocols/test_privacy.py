@@ -1,19 +1,22 @@
 """The noise is what the account says, and the account is what an outside library says."""
 
 import asyncio
+import io
 import math
 from collections import Counter
 from functools import reduce
 
+import mpmath
 import networkx as nx
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import netsim
 from netsim.emulator.secrets import SeededSecrets
-from netsim.protocols import Guarantee, PrivateSum, privacy
-from netsim.protocols.privacy import ACCOUNT, STEPS, epsilon_of
+from netsim.protocols import Guarantee, PrivateSum, noise, secure_sum
+from netsim.protocols.privacy import ACCOUNT, ROUNDING, STEPS, epsilon_of
+from netsim.protocols.tree import Tree
 
 
 def spending(guarantee, value, pause=0):
@@ -37,14 +40,18 @@ def spending(guarantee, value, pause=0):
 
 @pytest.fixture
 def shares(monkeypatch):
-    """What each site is about to mask: (site, attempt, value, its stored account)."""
+    """The noise in what each site is about to mask: (site, attempt, noise, its stored account)."""
     seen, add = [], PrivateSum._add
 
-    async def note(self, steps, grid):
-        site = self._site
-        seen.append((site.index, self.attempts, steps * grid, site.storage[ACCOUNT]))
-        assert (steps == np.rint(steps)).all()
-        return await add(self, steps, grid)
+    async def note(self, steps, grid, rounded, coarse):
+        site, number = self._site, self.attempts
+
+        def noted(centres):
+            whole = rounded(centres)
+            seen.append((site.index, number, (whole - centres) * grid, site.storage[ACCOUNT]))
+            return whole
+
+        return await add(self, steps, grid, noted, coarse)
 
     monkeypatch.setattr(PrivateSum, "_add", note)
     return seen
@@ -75,20 +82,59 @@ def test_summed_noise_has_the_accounted_variance(shares, sites, colluders):
     program = spending(guarantee, lambda _: np.full(20_000, 0.3))
     totals, _ = netsim.simulate(program, nx.path_graph(sites)).values[0]
     honest = max(1, sites - colluders)
-    left = sum(value - 0.3 for site, number, value, _ in shares if site < honest and not number)
+    left = sum(value for site, number, value, _ in shares if site < honest and not number)
     assert left.var() == pytest.approx(accounted, rel=0.04)  # four standard errors
     assert abs(left.mean()) < 4 * math.sqrt(accounted / left.size)
-    assert np.var(totals) == pytest.approx(accounted * sites / honest, rel=0.04)
+    assert np.var(totals) == pytest.approx(1.05 * accounted * sites / honest, rel=0.03)
+    assert np.std(totals) == pytest.approx(guarantee.deviation(sites), rel=0.015)
+    assert np.mean(totals) == pytest.approx(0.3 * sites, abs=4 * np.std(totals) / 200)
     assert abs(np.corrcoef(totals)[0, 1]) < 0.03
 
 
-def test_draws_are_normal_far_into_the_tails():
-    assert stats.kstest(privacy._normal(SeededSecrets(1, 0, 0), 200_000), "norm").pvalue > 1e-3
+class Digits:
+    """Secrets that spell out one uniform number, whose first word is read lowest byte first."""
 
-    class Zeros:
-        random = staticmethod(bytes)
+    def __init__(self, number):
+        self.random = io.BytesIO(number[:4][::-1] + number[4:]).read
 
-    assert 13 < privacy._normal(Zeros(), 1)[0] < privacy.TAIL
+
+@pytest.mark.parametrize("centre", [0, 0.5, -0.37, 2.0**51 + 0.5])
+def test_draws_follow_the_rounded_normal_law(centre):
+    draws = noise.rounded_normal(SeededSecrets(1, 0, 0), np.full(200_000, centre), STEPS)
+    offsets = np.clip(draws - math.floor(centre), -9, 9)
+    edges = [-np.inf, *np.arange(-8.5, 9), np.inf]
+    law = np.diff(stats.norm.cdf(edges, centre % 1, STEPS))
+    assert stats.chisquare(np.bincount(offsets + 9), 200_000 * law).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("edge", [0.5, -4.5, 19.5, -60.5])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_draw_is_exact_at_a_hair_from_the_edge_and_has_no_last_tail(edge, side):
+    """The uniform number is that of the edge between two draws, but for its 400th bit."""
+    with mpmath.workprec(500):
+        uniform = int(mpmath.ncdf(edge, 0.25, STEPS) * 2**400) + 2 * side
+    digits = Digits(uniform.to_bytes(50) + bytes(16))
+    assert noise.rounded_normal(digits, np.array([0.25]), STEPS) == [edge + side / 2]
+
+
+def test_the_quick_inverse_is_well_within_its_margin():
+    words = np.unique(np.geomspace(1, 2**31, 150).astype(int))
+    for uniform in np.concatenate([words, 2**32 - words]) / 2**32:
+        with mpmath.workprec(120):
+            exact = mpmath.sqrt(2) * mpmath.erfinv(2 * mpmath.mpf(uniform) - 1)
+        assert abs(special.ndtri(uniform) - exact) < noise.MARGIN / 10_000
+
+
+def test_delta_covers_the_rounding_of_all_draws():
+    """Step 4 of the proof: the density of a fractional part, at half of a site's variance."""
+    with mpmath.workprec(200):
+        deviation = STEPS / mpmath.sqrt(2)
+        errors = [
+            abs(sum(mpmath.npdf(part + k, 0, deviation) for k in range(-40, 41)) - 1)
+            for part in (0, 0.25, 0.5)
+        ]
+    assert 0 < 2e15 * max(errors) < ROUNDING
+    assert epsilon_of(1, 1e-20) > epsilon_of(1, 1e-20 + ROUNDING)
 
 
 @pytest.mark.parametrize(("deviation", "hidden"), [(STEPS, True), (0.3, False)])
@@ -106,9 +152,9 @@ def test_every_attempt_is_charged_before_it_is_sent_and_restarts_forgive_nothing
     guarantee = Guarantee(epsilon=1, delta=1e-6, releases=12)
     faults = [
         {"kind": "crash", "fraction": 1, "at": "1.2s", "until": "1.3s"},
-        {"kind": "crash", "sites": [0], "at": "2.2s", "until": "7s"},
+        {"kind": "crash", "sites": [0], "at": "4.2s", "until": "20s"},
     ]
-    program = spending(guarantee, lambda _: np.zeros(50), pause=0.5)
+    program = spending(guarantee, lambda _: np.zeros(50), pause=2)
     outcome = netsim.simulate(program, nx.complete_graph(5), faults=faults, links={"loss": 0.1})
     for index, (_, spent) in outcome.values.items():
         own = [(number, account) for site, number, _, account in shares if site == index]
@@ -119,24 +165,115 @@ def test_every_attempt_is_charged_before_it_is_sent_and_restarts_forgive_nothing
             charged = pytest.approx(count / 12 * guarantee.mu**2)
             assert account == {"next": number + 1, "spent": charged}
         assert spent <= 1
-    assert min(Counter(number for _, number, _, _ in shares).values()) < 5
+    assert min(Counter(number for _, number, _, _ in shares).values()) < 5  # one was away
     assert len({value.tobytes() for _, _, value, _ in shares}) == len(shares)  # noise is fresh
 
 
 def test_a_root_that_fakes_dropouts_gets_no_extra_sums(shares, monkeypatch):
-    monkeypatch.setattr("netsim.protocols.secure_sum._merge", lambda parts: (parts[0][0], 1))
+    send = PrivateSum._pass
+
+    def deny(self, words, terms, width, conclude):
+        return send(self, words, terms, width, lambda total: bytes([secure_sum.WIDEST]))
+
+    monkeypatch.setattr(PrivateSum, "_pass", deny)
     guarantee = Guarantee(epsilon=1, delta=1e-6, releases=5)
-    values = netsim.simulate(spending(guarantee, lambda _: 0), nx.path_graph(3)).values
+    values = netsim.simulate(spending(guarantee, lambda _: np.zeros(99)), nx.path_graph(3)).values
     assert values[2] == ([], pytest.approx(1))
-    assert len(shares) == 3 * 5
+    assert len(shares) == 3 * 5  # sending again, wider, draws no new noise
 
 
-def test_a_total_cannot_wrap():
+def test_sites_that_leave_between_sums_cost_no_release():
+    guarantee = Guarantee(epsilon=1, delta=1e-6, releases=6)
+    faults = [{"kind": "crash", "sites": [site], "at": 0.5 + 8 * site} for site in (0, 1, 2)]
+    program = spending(guarantee, lambda _: np.zeros(50), pause=4)
+    totals, spent = netsim.simulate(program, nx.complete_graph(7), faults=faults).values[6]
+    assert (len(totals), spent) == (6, pytest.approx(1))
+
+
+def test_a_count_of_attempts_cannot_bring_its_type():
+    async def program(site):
+        sums = 0
+        async with PrivateSum(site, Guarantee(epsilon=1, delta=1e-6, releases=258)) as secure:
+            if site.index == 2:
+                secure.attempts = np.uint8(255)
+            await secure.agree(0, key=int)
+            while not secure.is_spent:
+                sums += await secure.sum(0) is not None
+        return sums, secure.attempts
+
+    assert netsim.simulate(program, nx.path_graph(3)).values[1] == (3, 258)
+
+
+def spoilt(message):
+    """Wrong types and wrong lengths, as a faulty or hostile neighbour might send them."""
+    others = [None, 3, np.uint8(1), "text", np.zeros(len(message)), (message,), b""]
+    return [*others, message[: len(message) // 2], message + b"\0", b"\xff" * len(message)]
+
+
+@pytest.mark.parametrize("sender", [0, 2], ids=["parent", "child"])
+@pytest.mark.parametrize("which", range(3), ids=["roll", "sample", "sum"])
+@pytest.mark.parametrize("how", range(len(spoilt(b""))))
+def test_what_the_protocol_does_not_allow_is_refused_or_harmless(
+    shares, monkeypatch, sender, which, how
+):
+    enter, sent = Tree.__aenter__, []
+
+    async def tamper(tree):
+        send = tree._link.send
+
+        def spoil(peer, payload):
+            if isinstance(payload, tuple) and isinstance(payload[0], bytes) and payload[0]:
+                sent.append(payload)
+                payload = (spoilt(payload[0])[how],) if len(sent) == which + 1 else payload
+            send(peer, payload)
+
+        if tree._site.index == sender:
+            tree._link.send = spoil
+        return await enter(tree)
+
+    monkeypatch.setattr(Tree, "__aenter__", tamper)
+    program = spending(Guarantee(epsilon=1, delta=1e-6, releases=2), lambda _: np.full(40, 100))
+    try:
+        totals, _ = netsim.simulate(program, nx.path_graph(3), stop={"virtual_time": 9}).values[1]
+    except netsim.SiteFailed as error:
+        assert "which the secure sum does not allow" in str(error)  # noqa: PT017
+    else:
+        np.testing.assert_allclose(totals, 300, atol=40)
+    assert len(sent) > which
+    assert max(Counter((site, number) for site, number, *_ in shares).values(), default=1) == 1
+
+
+@pytest.mark.parametrize("value", [200_000, -3e11, np.linspace(-1e9, 1e9, 99)])
+def test_a_large_value_is_added_whole(value):
     guarantee = Guarantee(epsilon=8, delta=1e-6)
-    program = spending(guarantee, lambda _: [1e300, -np.inf, np.nan])
-    (total,), _ = netsim.simulate(program, nx.path_graph(3)).values[0]
-    most = 3 * guarantee.capacity(3)
-    np.testing.assert_allclose(total, [most, -most, 0], atol=5)
+    (total,), _ = netsim.simulate(spending(guarantee, lambda _: value), nx.star_graph(9)).values[0]
+    np.testing.assert_allclose(total, 10 * value, rtol=0, atol=4 * guarantee.deviation(10))
+
+
+@pytest.mark.parametrize("value", [1e300, 1e16, -np.inf, np.nan])
+def test_a_value_that_no_total_could_hold_is_refused_before_anything_is_spent(shares, value):
+    program = spending(Guarantee(epsilon=8, delta=1e-6), lambda _: [0, value])
+    with pytest.raises(netsim.SiteFailed, match="a sum of 3 sites at this precision can take"):
+        netsim.simulate(program, nx.path_graph(3))
+    assert not shares
+
+
+def test_a_total_that_wraps_is_noticed_and_costs_only_bytes(shares):
+    """Each total is a thousand times the last, which is all that sets the modulus."""
+    guarantee, x = Guarantee(epsilon=1, delta=1e-6, releases=4), np.sin(np.arange(500))
+    scales = {site: iter([0, 1e3, 1e6, 1e9, 0]) for site in range(3)}
+    program = spending(guarantee, lambda site: next(scales[site.index]) * x)
+    totals, spent = netsim.simulate(program, nx.path_graph(3)).values[2]
+    errors = np.array(totals) - 3 * np.outer([0, 1e3, 1e6, 1e9], x)
+    np.testing.assert_allclose(errors.std(axis=1), guarantee.deviation(3), rtol=0.12)
+    assert (len(shares), spent) == (3 * 4, pytest.approx(1))
+
+
+def test_a_sum_near_its_noise_takes_under_twelve_bits_there_and_back():
+    spike = np.eye(1, 8000)[0] * 100  # unrotated, it alone would need 11 on the way up
+    program = spending(Guarantee(epsilon=1, delta=1e-6, releases=5), lambda _: spike)
+    ledger = netsim.simulate(program, nx.path_graph(10)).ledger
+    assert 8 * ledger.bytes.payload / (9 * 5 * 8000) < 12
 
 
 def test_the_statement_rounds_the_odds_up():
@@ -147,4 +284,5 @@ def test_the_statement_rounds_the_odds_up():
     assert "2,981 times" in says(8)
     assert "10^435 times" in says(1000)
     assert "all rows of one person" in says(1, unit="person")
+    assert "one whole file" in says(1, unit="file")
     assert "up to 3 other sites" in says(1, colluders=3)

@@ -10,19 +10,20 @@ from scipy import stats
 
 import netsim
 from netsim.emulator.secrets import SeededSecrets
-from netsim.protocols import PrivateSum, SecureSum, masks
+from netsim.protocols import PrivateSum, SecureSum, bits, masks
 from netsim.protocols.masks import Masks, Member, partners
 from netsim.protocols.privacy import Guarantee
+from netsim.protocols.secure_sum import MaskedTree
 from netsim.protocols.tree import Tree
 
 UPHEAVAL = [
-    {"kind": "crash", "sites": [0], "at": "250ms", "until": "6s"},
+    {"kind": "crash", "sites": [0], "at": "450ms", "until": "6s"},
     {"kind": "crash", "sites": [3], "at": "4.1s", "until": "4.2s"},
     {"kind": "crash", "sites": [4], "at": "8s"},
 ]
 
 
-def adding(value, count=1, limit=100, pause=0, **options):
+def adding(value, count=1, limit=100, pause=0, error=0, **options):
     """A program that returns `count` totals of `value(site)`."""
 
     async def program(site):
@@ -31,7 +32,7 @@ def adding(value, count=1, limit=100, pause=0, **options):
             while len(totals) < count:
                 if secure.is_new:
                     totals = await secure.agree(totals, key=len)
-                elif (total := await secure.sum(value(site), limit)) is not None:
+                elif (total := await secure.sum(value(site), limit, error=error)) is not None:
                     totals.append(total)
                     await asyncio.sleep(pause)
         return totals
@@ -41,12 +42,12 @@ def adding(value, count=1, limit=100, pause=0, **options):
 
 def group(sites, colluders=1):
     everyone = [Masks(SeededSecrets(0, i, 0), i, sites, colluders) for i in range(sites)]
-    return everyone, [one.own for one in everyone]
+    return everyone, {one.own.site: one.own for one in everyone}
 
 
 def is_uniform(words):
-    """Every one of the four bytes, since a small value would only disturb the lowest."""
-    counts = [np.bincount(byte, minlength=256) for byte in words.view("u1").reshape(-1, 4).T]
+    """Every one of the bytes, since a small value would only disturb the lowest."""
+    counts = [np.bincount(byte, minlength=256) for byte in words.view("u1").reshape(-1, 8).T]
     return stats.chisquare(np.concatenate(counts)).pvalue > 1e-6
 
 
@@ -73,6 +74,28 @@ def test_a_value_that_could_wrap_is_refused(value):
         netsim.simulate(adding(lambda _: value), nx.path_graph(3))
 
 
+@pytest.mark.parametrize("error", [1e-6, 0.5])
+def test_a_sum_that_may_be_off_is_off_by_that_much_in_fewer_bytes(error):
+    values = np.random.default_rng(0).standard_t(3, (6, 50, 80)).clip(-100, 100)
+    exact, rough = (
+        netsim.simulate(adding(lambda site: values[site.index], 2, error=it), nx.path_graph(6))
+        for it in (0, error)
+    )
+    assert np.std(rough.values[5] - values.sum(axis=0)) == pytest.approx(error, rel=0.04)
+    assert rough.ledger.bytes.payload < (0.2 if error > 0.1 else 1) * exact.ledger.bytes.payload
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 33, 56])
+def test_numbers_come_back_from_their_bytes(width):
+    most = 2 ** (width - 1)
+    for numbers in ([], [0, 0], [-most, most - 1, 0, -1, most // 3]):
+        whole = np.array(numbers, np.int64)
+        packed = bits.pack(whole, width)
+        assert len(packed) == np.ceil(len(numbers) * width / 8)
+        assert bits.signed(bits.unpack(packed, len(numbers), width), width).tolist() == numbers
+        assert bits.inflate(bits.deflate(whole), len(numbers)).tolist() == numbers
+
+
 def test_too_few_sites_to_hide_among_are_refused():
     with pytest.raises(netsim.SiteFailed, match="a total of 2 sites hides nothing"):
         netsim.simulate(adding(lambda _: 1), nx.path_graph(2))
@@ -82,8 +105,8 @@ def test_only_the_total_crosses_a_link_unmasked(monkeypatch):
     sent, reduce = {}, Tree.reduce
 
     async def overhear(tree, value, *rest):
-        if isinstance(value, tuple) and isinstance(value[0], np.ndarray):
-            sent[tree._site.index] = value[0]
+        if isinstance(value, np.ndarray):
+            sent[tree._site.index] = value
         return await reduce(tree, value, *rest)
 
     monkeypatch.setattr(Tree, "reduce", overhear)
@@ -101,7 +124,7 @@ def test_totals_follow_the_sites_that_are_up():
     assert set(missing) <= {0, 1, 8, 9, 16, 17}
 
 
-def test_no_mask_is_used_twice_across_retries_and_restarts(monkeypatch):
+def test_no_mask_is_used_twice_across_wraps_retries_and_restarts(monkeypatch):
     keys, numbers, cipher, draw = [], [], masks.Cipher, Masks.draw
 
     def note_keys(self, number, *rest):
@@ -117,7 +140,7 @@ def test_no_mask_is_used_twice_across_retries_and_restarts(monkeypatch):
     monkeypatch.setattr(Masks, "draw", note_keys)
     # After a power cut all sites count from 0 again, with the same members: only new keys help.
     power_cut = {"kind": "crash", "fraction": 1, "at": "100ms", "until": "120ms"}
-    program = adding(lambda _: 1, 12, pause=0.5)
+    program = adding(lambda site: np.full(40, 99 ** (site.now % 3)), 12, 1e6, pause=0.5, error=1)
     netsim.simulate(program, nx.complete_graph(6), faults=[power_cut, *UPHEAVAL])
     assert len(set(numbers)) < len(numbers)
     assert len(set(keys)) == len(keys) > 250
@@ -128,56 +151,76 @@ def test_no_mask_is_used_twice_across_retries_and_restarts(monkeypatch):
 @pytest.mark.parametrize("members", [1, 2, 9, 10, 24])
 @pytest.mark.parametrize("colluders", [0, 1, 8, 11, 10**9])
 def test_colluders_cannot_cut_the_others_in_two(members, colluders):
-    pairs = nx.DiGraph({place: partners(place, members, colluders) for place in range(members)})
+    circle = list(range(members))
+    pairs = nx.DiGraph({site: partners(circle, site, 1, colluders) for site in circle})
     assert all(pairs.has_edge(b, a) for a, b in pairs.edges)
     assert nx.node_connectivity(nx.Graph(pairs)) >= min(colluders + 1, members - 1)
 
 
-@pytest.mark.parametrize("differs", ["nothing", "members", "number", "grid", "shape"])
+@pytest.mark.parametrize("colluders", [1, 13])
+@pytest.mark.parametrize("seed", range(3))
+def test_every_site_gets_its_partners_keys_on_any_tree(seed, colluders):
+    graph = nx.random_labeled_tree(15 + 6 * seed, seed=seed)
+    values = netsim.simulate(adding(lambda _: 1, colluders=colluders), graph).values
+    assert list(values.values()) == [[len(graph)]] * len(graph)
+
+
+@pytest.mark.parametrize("graph", [nx.path_graph, nx.star_graph])
+def test_a_link_carries_few_keys_however_many_sites_there_are(graph):
+    keys = netsim.simulate(adding(lambda _: 1), graph(60)).ledger.where(phase="secure_sum.keys")
+    assert keys.bytes.payload / 60 < 16 * 100 + 150  # all keys would be 6,000 bytes
+
+
+@pytest.mark.parametrize("differs", ["nothing", "members", "order", "terms"])
 def test_masks_cancel_only_if_all_were_told_the_same(differs):
-    everyone, listed = group(12)
+    everyone, keys = group(12)
+    # Sites 5 to 7 are no partners of site 0, whose partners are the same in these circles.
+    told = {"members": [0, 1, 2, 3, 4, 5, *range(7, 12)], "order": [*range(6), 7, 6, *range(8, 12)]}
     for one in everyone:
-        # Site 6 is no partner of site 0, whose partners are the same without it.
-        short = differs == "members" and one is everyone[0]
-        one.meet(member for member in listed if not (short and member.site == 6))
-    usual = {"number": 0, "grid": 1.0, "shape": (4096,)}
-    other = {"number": 1, "grid": 2.0, "shape": (64, 64)}
-    first = usual | {key: value for key, value in other.items() if key == differs}
-    total = everyone[0].draw(**first) + sum(one.draw(**usual) for one in everyone[1:])
+        one.meet(told.get(differs, list(keys)) if one is everyone[0] else list(keys), keys)
+    total = everyone[0].draw(b"other" if differs == "terms" else b"usual", 4096)
+    total += sum(one.draw(b"usual", 4096) for one in everyone[1:])
     assert not total.any() if differs == "nothing" else is_uniform(total)
 
 
+@pytest.mark.parametrize("differs", ["limit", "shape"])
+def test_sites_that_add_unlike_things_get_no_total(differs):
+    async def program(site):
+        odd = differs if site.index == 2 else None
+        async with SecureSum(site) as secure:
+            await secure.agree(0, key=int)
+            x = np.ones((2, 3) if odd == "shape" else (3, 2))
+            return await secure.sum(x, 4 if odd == "limit" else 1)
+
+    assert set(netsim.simulate(program, nx.path_graph(4)).values.values()) == {None}
+
+
 def test_a_forged_list_of_members_is_refused():
-    (site, *_), (own, second, third) = group(3)
-    earlier_life = Masks(SeededSecrets(0, 0, 1), 0, 3, 1).own
-    forgeries = {
-        "is not its own": [[own, second._replace(key=third.key), third]],
-        "is forged": [
-            [own, second, second, third],
-            [own, second, third, third._replace(site=3)],
-            [earlier_life, second, third],
-        ],
-    }
-    for message, lists in forgeries.items():
-        for listed in lists:
-            with pytest.raises(ValueError, match=message):
-                site.meet(listed)
+    (site, *_), keys = group(3)
+    forgeries = [
+        ("is not its own", [0, 1, 2], keys | {1: keys[1]._replace(key=keys[2].key)}),
+        ("without the keys", [0, 1, 2], {1: keys[1]}),
+        *(("is forged", circle, keys) for circle in ([0, 1, 1, 2], [0, 1, 2, 3], [1, 2])),
+    ]
+    for message, circle, given in forgeries:
+        with pytest.raises(ValueError, match=message):
+            site.meet(circle, given)
 
 
 def test_a_colluder_gains_nothing_by_copying_a_key():
-    (_, victim, _), (honest, own, _) = group(3)
-    copy = Member(2, honest.key, SeededSecrets(0, 2, 0).sign(masks._claim(2, honest.key)))
-    victim.meet([honest, own, copy])
-    assert is_uniform(victim.draw(0, 1.0, (4096,)))
+    (_, victim, _), keys = group(3)
+    copy = Member(2, keys[0].key, SeededSecrets(0, 2, 0).sign(masks._claim(2, keys[0].key)))
+    victim.meet([0, 1, 2], keys | {2: copy})
+    assert is_uniform(victim.draw(b"", 4096))
 
 
 def test_a_total_whose_masks_did_not_cancel_is_not_used(monkeypatch):
-    draw = Masks.draw
+    send = MaskedTree._pass
 
-    def spoil(self, number, *rest):
-        return draw(self, 99 if (self.own.site, number) == (2, 0) else number, *rest)
+    def spoil(self, words, terms, *rest):
+        return send(self, words, terms * (1 + ((self._site.index, self.attempts) == (2, 1))), *rest)
 
-    monkeypatch.setattr(Masks, "draw", spoil)
+    monkeypatch.setattr(MaskedTree, "_pass", spoil)
     assert netsim.simulate(adding(lambda _: 1), nx.path_graph(4)).values[0] == [4]
 
 
@@ -201,4 +244,4 @@ def test_a_minority_waits_and_spends_nothing(until, last):
     values = netsim.simulate(program, nx.complete_graph(5), faults=[split]).values
     assert (values[0][0][-1], set(values[0][0]), set(values[4][0])) == (last, {3, 5}, {5})
     _, attempts, ended = values[4]
-    assert attempts == 30 if until else (attempts == 4 and ended > 60)
+    assert attempts == 30 if until else (attempts == 3 and ended > 60)

@@ -58,8 +58,14 @@ def is_zero_for(baseline: str, metric: str) -> bool:
 
 def answer(result: Result) -> str:
     """How the run ended, how well it did, at what cost, and what went wrong on the way."""
-    sentences = [_ending(result), _achievement(result), _cost(result), _trouble(result)]
+    sentences = [part(result) for part in (_rehearsal, _ending, _achievement, _cost, _trouble)]
     return " ".join(sentence for sentence in sentences if sentence)
+
+
+def _rehearsal(result: Result) -> str:
+    if not result.privacy or result.backend == "site":
+        return ""
+    return "This run is a rehearsal, and is not private: its noise follows from its stored seed."
 
 
 def _ending(result: Result) -> str:
