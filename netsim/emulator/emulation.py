@@ -321,6 +321,7 @@ class Emulation:
     def _stop_site(self, host: Host, state: Any, for_good: bool) -> None:
         if host.state == "running":
             host.state = state
+            self.transport.trace_event(host, state, self._values.get(host.index))
             host.process.kill()
             host.abandon_work(self.loop.now)
             host.inbox = Inbox()
@@ -336,6 +337,7 @@ class Emulation:
     def restart(self, host: Host) -> None:
         host.state, host.process = "running", Process(host.index)
         host.incarnation += 1
+        self.transport.trace_event(host, "restarted")
         self.engine.restart(host)
         self.transport.note(host)
         host.start_clock(self.loop.now)

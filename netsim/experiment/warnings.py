@@ -119,6 +119,8 @@ def _why_not_applied(fault: Fault, span: FaultSpan | None, outcome: Outcome) -> 
         return f"the run ended at {TIME.show(outcome.virtual_time_s)}, and it had not begun"
 
     times = list(outcome.times.values())
+    if isinstance(fault, Crash) and fault.after_sending and not span.sites:
+        return "its sites sent fewer messages than `after_sending`"
     if isinstance(fault, Crash | Pause | Slow | Churn) and not span.sites:
         return "its sites had already finished"
     if isinstance(fault, Churn) and not any(times[site].down for site in span.sites):

@@ -40,7 +40,7 @@ def test_a_crash_cuts_a_broadcast_short_and_nothing_after_it_is_done(engine, cou
 def test_a_crash_that_waits_for_too_many_messages_says_so(engine):
     outcome = simulate(engine, {"kind": "crash", "sites": [0], "after_sending": 7})
     assert outcome.values[0] == (0, {"a", "b"})
-    assert "never applied" in outcome.warnings[0]
+    assert "fewer messages than `after_sending`" in outcome.warnings[0]
 
 
 def test_a_copy_arrives_as_much_later_as_was_asked(engine):
