@@ -17,7 +17,8 @@ from algorithms.common.learner import Learner
 from algorithms.models.model import Model
 from algorithms.models.sparse import Atoms, PursuitKey, Sparse, Sparsity
 from algorithms.models.sums import Parameters
-from algorithms.schemes.ship import cheapest
+from algorithms.schemes.scheme import shipped_keys
+from algorithms.schemes.ship import Ship, cheapest
 from algorithms.tasks.representation import Representation
 from netsim import Topology
 
@@ -47,6 +48,9 @@ class SparseKeys(Learner if TYPE_CHECKING else netsim.Config):  # type: ignore[m
     def check_model(self, dim: int) -> None:
         """The model's keys are the method's own."""
         self.model.check(dim)
+
+    def shipping(self, budget: int | None) -> netsim.Algorithm:
+        return Ship(budget=budget, **shipped_keys(self))
 
     def remarks(self, topology: Topology, task: Any) -> list[str]:
         """Which method is cheapest, where those that are made to be could take its place."""

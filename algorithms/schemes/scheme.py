@@ -11,7 +11,7 @@ from algorithms.coding.codes import Codes
 from algorithms.common.learner import Learner, State
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
-from netsim import InputError, Site
+from netsim import Algorithm, InputError, Site
 
 Momentum = Annotated[float, Field(ge=0, lt=1, description="The share of a move that is repeated.")]
 
@@ -53,8 +53,17 @@ class Scheme(Learner):
     def readings(self, site: Site, state: State) -> dict[str, Any]:
         return {"usage": state.usage / (state.usage.max() or 1)} if self.model.tallies else {}
 
+    def shipping(self, budget: int | None) -> Algorithm:
+        return Algorithm.parse({"kind": "ship", "budget": budget} | shipped_keys(self))
+
     def check_model(self, dim: int) -> None:
         try:
             self.model.check(dim)
         except InputError as error:
             raise error.under("model") from None
+
+
+def shipped_keys(method: Learner) -> dict[str, Any]:
+    """Those of a method that its rival, the scheme `ship`, takes over."""
+    keys = ("model", "init", "batches", "remembered", "rounding", "noise")
+    return {key: getattr(method, key) for key in keys if hasattr(method, key)}

@@ -257,12 +257,15 @@ class Experiment:
         arrays, headline, higher_is_better = self.evaluator.ask(
             lambda task: (task.arrays(states), task.headline, task.higher_is_better)
         )
+        doubts = []
+        if outcome.status in ("completed", "budget") and (live := observer.final_sites()):
+            doubts = self.evaluator.ask(lambda task: list(task.doubts(arrays, live)))
         judged = [name for name in (*metrics, *curve) if name not in NOT_METRICS]
         numbered = all(isinstance(site, int) for site in sites["id"])
         return Result(
             status=outcome.status,
             cause=outcome.cause,
-            warnings=warnings + outcome.warnings,
+            warnings=[*warnings, *outcome.warnings, *doubts],
             algorithm=scenario.algorithm.kind,
             headline=headline if headline in judged or not judged else judged[0],
             higher_is_better=sorted(higher_is_better),

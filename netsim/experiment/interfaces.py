@@ -265,6 +265,10 @@ class Task:
             if all(own.get(name, value).shape == value.shape for own in found)
         }
 
+    def doubts(self, arrays: Mapping[str, np.ndarray], sites: Sequence[int]) -> Iterable[str]:
+        """Warnings about a finished run's `arrays`, in which `sites` are the live, honest ones."""
+        return ()
+
     @classmethod
     def figures(cls, result: Result) -> Iterable[Chart]:
         """The task's own figures for a run's report, from the stored result alone."""
@@ -358,6 +362,10 @@ class Algorithm(Plugin):
     def work(self, topology: Topology, task: Any) -> float:
         """Roughly the seconds of real time that all sites' own arithmetic takes, for `check`."""
         return 0
+
+    def shipping(self, budget: int | None) -> Algorithm:
+        """Its simplest rival: one that sends samples to one site, in so many bytes on the wire."""
+        raise InputError(f"{self.kind} has no rival that ships samples", "baselines")
 
     def baseline(self, name: str, task: Any) -> Algorithm:
         """What a lone site runs for "centralized", on all data, or for "local", on its own.

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from netsim.base.errors import InputError
-from netsim.base.plugins import find_kind
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Emulation
 from netsim.experiment.baselines import Baseline
 from netsim.experiment.evaluator import Evaluator
-from netsim.experiment.interfaces import Algorithm
 from netsim.experiment.observer import Observer
 from netsim.experiment.scenario import SHIPPING, Scenario
 from netsim.graphs.topology import Topology
@@ -22,16 +20,7 @@ def check_shipping(evaluator: Evaluator) -> None:
 
 
 def _rival(scenario: Scenario, budget: int | None) -> Scenario:
-    """With the algorithm of that name in place of its own, and the keys that the two share."""
-    rival, _ = find_kind(Algorithm, SHIPPING)
-    shared = {key: value for key, value in scenario.algorithm if key in rival.model_fields}
-    try:
-        algorithm = rival.parse(shared | {"kind": SHIPPING, "compression": None, "budget": budget})
-    except InputError as error:
-        raise InputError(
-            f"{SHIPPING} can't stand in for this algorithm: {error}", "baselines"
-        ) from None
-    return scenario.model_copy(update={"algorithm": algorithm})
+    return scenario.model_copy(update={"algorithm": scenario.algorithm.shipping(budget)})
 
 
 def run_shipping(evaluator: Evaluator, topology: Topology, budget: int) -> Baseline:
