@@ -14,6 +14,13 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(autouse=True)
+def without_proxies(monkeypatch):
+    """Real sites honour a proxy, and no test may reach one that it did not start."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
 @pytest.fixture(scope="session")
 def scenarios():
     return Path(__file__).parents[1] / "scenarios"

@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
@@ -24,7 +25,11 @@ from netsim.base.migrations import current_name
 T = TypeVar("T")
 P = TypeVar("P", bound="Plugin")
 FILE_MODULE_PREFIX = "netsim_file_"
-_STORED = ContextVar("stored", default=False)  # whether the block being parsed may be a stranger's
+_DISTRUST = ContextVar("distrust", default="")  # why the block being parsed may import nothing
+_STORED = (
+    "opening a result runs no code that it names; if you trust that code, import it first, or "
+    "pass --trust"
+)
 
 
 class Fields(dict[str, Any]):
@@ -76,11 +81,18 @@ class Plugin(Config):
     @classmethod
     def parse_stored(cls, block: Any, trust: bool = False) -> Self:
         """As `parse`, for a block of a stored result. Only with `trust` is its code imported."""
-        token = _STORED.set(not trust)
-        try:
+        with distrusting("" if trust else _STORED):
             return cls.parse(block)
-        finally:
-            _STORED.reset(token)
+
+
+@contextmanager
+def distrusting(reason: str) -> Iterator[None]:
+    """Given a reason, a `kind` that would import code is refused with it."""
+    token = _DISTRUST.set(reason)
+    try:
+        yield
+    finally:
+        _DISTRUST.reset(token)
 
 
 def kinds(head: type[P]) -> dict[str, Callable[[], type[P]]]:
@@ -127,7 +139,7 @@ def find_kind(head: type[P], kind: str) -> tuple[type[P], str]:
         if load is None:
             raise InputError(f"unknown kind {kind!r}; {suggest(kind, kinds(head))}", "kind")
         return load(), kind
-    if _STORED.get():
+    if _DISTRUST.get():
         return find_stored(head, head.family, kind), kind
     return import_class(head, kind)
 
@@ -142,10 +154,7 @@ def find_stored(head: type[T], family: str, name: str) -> type[T]:
     member = name.rpartition(":")[2]
     if defined := [it for it in descendants(head) if it.__name__ == member and address(it) == name]:
         return defined[-1]
-    raise InputError(
-        f"{name} is not an installed plug-in, and opening a result runs no code that it names; "
-        "if you trust that code, import it first, or pass --trust"
-    )
+    raise InputError(f"{name} is not an installed plug-in, and {_DISTRUST.get() or _STORED}")
 
 
 def import_class(head: type[T], kind: str) -> tuple[type[T], str]:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from netsim.base.errors import InputError
-from netsim.cli import common, sweeping
+from netsim.cli import common, deploying, sweeping
 from netsim.cli.common import File, Overwrite, Settings
 
 app = typer.Typer()
@@ -107,7 +107,9 @@ def check(file: File, settings: Settings = None) -> None:
 
     source = common.read_source(file, settings)
     with source.locating():
-        experiment = Experiment(source.parse())
+        if (scenario := source.parse()).deploy:
+            return deploying.check_shared(scenario)
+        experiment = Experiment(scenario)
     print(describe(experiment))
     if experiment.scenario.sweep:
         print(sweeping.check_cells(source))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hmac
 import os
 import re
 from collections.abc import Sequence
@@ -30,9 +31,9 @@ class Identity:
     certificate: x509.Certificate
 
     @classmethod
-    def new(cls, name: str, days: float) -> Identity:
+    def new(cls, name: str, days: float, key: ec.EllipticCurvePrivateKey | None = None) -> Identity:
         """Valid from a day ago, since clocks differ."""
-        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+        key, now = key or ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
         certificate = (
             x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
@@ -49,6 +50,11 @@ class Identity:
         plain = serialization.NoEncryption()
         return self.key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, plain)
 
+    def seal(self, content: bytes) -> bytes:
+        """32 bytes that show that the holder of this key wrote `content`."""
+        secret = HKDF(hashes.SHA256(), 32, None, b"netsim seal").derive(self.key_pem)
+        return hmac.digest(secret, content, "sha256")
+
 
 def write_identity(name: str, folder: Path, days: float) -> Identity:
     """Write `name`.key, which only its owner can read, and `name`.crt. Neither is replaced."""
@@ -60,7 +66,10 @@ def write_identity(name: str, folder: Path, days: float) -> Identity:
         folder / f"{name}.crt": (identity.certificate.public_bytes(PEM), 0o644),
     }
     if taken := next(filter(os.path.lexists, files), None):
-        raise InputError(f"{taken} exists; move it away if the site should have a new identity")
+        raise InputError(
+            f"{taken} exists; pass --renew for a new certificate, or for a new key too, move "
+            "the .key and .crt away"
+        )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for path, (content, mode) in files.items():
@@ -71,23 +80,34 @@ def write_identity(name: str, folder: Path, days: float) -> Identity:
     return identity
 
 
+def renew_identity(name: str, folder: Path, days: float) -> Identity:
+    """Replace `name`.crt by a new certificate for the same key."""
+    identity = Identity.new(name, days, _read_key(folder / f"{name}.key"))
+    (folder / f"{name}.crt").write_bytes(identity.certificate.public_bytes(PEM))
+    return identity
+
+
 def read_identity(path: Path, certificate: x509.Certificate) -> Identity:
     """The key in `path`, which must be private and belong to `certificate`."""
-    try:
-        key = serialization.load_pem_private_key(_read(path), None)
-    except InputError:
-        raise
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        raise InputError(f"{path} is not a key from `netsim identity`") from None
-    if os.name == "posix" and path.stat().st_mode & 0o077:
-        raise InputError(f"other users can open {path}; run chmod 600 {path}")
-    if key.public_key() != certificate.public_key():
+    if (key := _read_key(path)).public_key() != certificate.public_key():
         raise InputError(
             f"{path} is not the key of the certificate that the scenario gives "
             f"{name_in(certificate)}; check --as and --key"
         )
-    assert isinstance(key, ec.EllipticCurvePrivateKey)
     return Identity(key, certificate)
+
+
+def _read_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    content = _read(path)
+    try:
+        key = serialization.load_pem_private_key(content, None)
+        if not isinstance(key, ec.EllipticCurvePrivateKey):
+            raise ValueError
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise InputError(f"{path} is not a key from `netsim identity`") from None
+    if os.name == "posix" and path.stat().st_mode & 0o077:
+        raise InputError(f"other users can open {path}; run chmod 600 {path}")
+    return key
 
 
 def secret_seed(key: Path) -> int:
@@ -112,10 +132,14 @@ def read_certificate(path: Path, site: str) -> x509.Certificate:
         raise InputError(f"{path} is the certificate of {name_in(certificate)}, not of {site}")
     first, last = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     if last < (now := datetime.now(UTC)):
-        raise InputError(f"{path} expired on {last:%Y-%m-%d}; {site} needs a new `netsim identity`")
+        raise InputError(f"{path} expired on {last:%Y-%m-%d}; {renewal(site)}")
     if now < first:
         raise InputError(f"{path} is not valid until {first:%Y-%m-%d}; check this machine's clock")
     return certificate
+
+
+def renewal(site: str) -> str:
+    return f"its owner runs `netsim identity {site} --renew`, and sends everybody the new .crt"
 
 
 def name_in(certificate: x509.Certificate) -> str:

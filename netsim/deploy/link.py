@@ -1,7 +1,7 @@
 """All that passes between this site and one neighbour, over however many connections.
 
-Frames are numbered and kept until the neighbour's receipt, so a break loses nothing, unless it
-outlasts the timeout or the neighbour restarts.
+Frames are numbered and kept until the neighbour's receipt, so a break loses nothing, unless the
+neighbour restarts or is given up. A paused site gives nobody up, so its program simply waits.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from netsim.deploy.frames import NO_LIFE, Frame, Kind, Life, read_frame, write_frame
+from netsim.deploy.frames import NO_LIFE, Kind, Life, Received, read_frame, write_frame
 from netsim.deploy.roster import Roster, differences
 from netsim.deploy.sent_log import SentLog
 from netsim.deploy.switchboard import Connection
@@ -28,11 +28,15 @@ RECEIPT_DELAY = 0.2
 class Listener(Protocol):
     """What a link tells its site, always on the site's loop."""
 
+    paused: bool
+    begun: dict[int, Life]  # the latest life of each neighbour that has shown that it runs
+
     def tell(self, news: str) -> None: ...
-    def on_frame(self, link: Link, frame: Frame) -> None:
+    def on_frame(self, link: Link, frame: Received) -> None:
         """It must `release` the frame's cost once the frame is used."""
 
     def on_connection(self, link: Link, after_gap: bool) -> None: ...
+    def on_break(self, link: Link) -> None: ...
     def on_absence(self, link: Link) -> None:
         """The neighbour has finished, restarted or been away too long."""
 
@@ -54,16 +58,15 @@ class Link:
     def __init__(
         self, peer: int, roster: Roster, life: Life, values: Values, log: SentLog, site: Listener
     ) -> None:
-        self.name = roster.topology.ids[peer]
+        self.index, self.name = peer, roster.topology.ids[peer]
         self.connection: Connection | None = None  # once the neighbour has greeted on it
-        self.trouble = ""
+        self.trouble = self.objection = ""  # why it can't be dialled, or was refused
         self.finished = self.given_up = False
-        self._peer, self._roster, self._own_life = peer, roster, life
+        self._roster, self._own_life = roster, life
         self._values, self._log, self._site = values, log, site
         self._loop = asyncio.get_running_loop()
         self._caller: Connection | None = None  # which has yet to greet
         self._life = NO_LIFE  # the neighbour's
-        self._begun = NO_LIFE  # the latest of its lives that has shown that its program runs
         self._running = False  # whether this site's program runs
         self._closed = False
         self._patience: asyncio.TimerHandle | None = None
@@ -74,6 +77,11 @@ class Link:
         self._receipt: asyncio.TimerHandle | None = None
         self._unread = 0  # bytes
         self._room = threading.Condition()
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the neighbour is here, or has been away for less than the timeout."""
+        return bool(self.connection or self._patience)
 
     # Sending.
 
@@ -118,7 +126,7 @@ class Link:
 
     def read(self, connection: Connection, frames: Iterator[bytes]) -> None:
         """Decode frames for the loop. While too much is unread, read no more."""
-        if not self._roster.dials(self._peer):
+        if not self._roster.dials(self.index):
             self._on_loop(self._await_greeting, connection)
         else:  # nothing leaves, or is logged, until the other end has proved who it is
             frames = self._once_answered(connection, frames)
@@ -147,7 +155,7 @@ class Link:
         with suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(call, *arguments)
 
-    def _receive(self, connection: Connection, frame: Frame) -> None:
+    def _receive(self, connection: Connection, frame: Received) -> None:
         if connection is not self.connection:
             if not connection.closed:
                 self._admit(connection, frame)
@@ -155,21 +163,20 @@ class Link:
             self._confirm(frame.number)
         elif self._is_old(frame):
             pass
-        elif frame.kind is None or frame.kind is Kind.HELLO:
+        elif frame.kind in (None, Kind.HELLO, Kind.CHECK):
             reason = frame.fields[0] if frame.kind is None else "it is a second greeting"
             self._site.tell(f"refused a frame from {self.name}: {reason}")
         elif frame.kind is Kind.DONE:
             self.send_receipt(self._seen)
-            self.finished = True
-            self._absent()
+            self.end()
         else:
             return self._site.on_frame(self, frame)
         self.release(frame.cost)
 
-    def _is_old(self, frame: Frame) -> bool:
+    def _is_old(self, frame: Received) -> bool:
         """Whether it came before, on another connection. If not, a receipt is now due."""
         if frame.number > self._seen:
-            self._seen, self._begun = frame.number, self._life
+            self._seen, self._site.begun[self.index] = frame.number, self._life
             self._plan_receipt()
             return False
         return bool(frame.number)
@@ -179,7 +186,9 @@ class Link:
             self._receipt = self._loop.call_later(RECEIPT_DELAY, self.send_receipt, self._seen)
 
     def send_receipt(self, number: int | None = None) -> None:
-        """For frames up to `number`, by default all."""
+        """For frames up to `number`, by default all. A receipt shows that this site runs."""
+        if not self._running:
+            return
         if self._receipt:
             self._receipt.cancel()
         self._receipt, self._receipted = None, min(self._seen, number or self._seen)
@@ -187,7 +196,7 @@ class Link:
         self._plan_receipt()
 
     def _confirm(self, number: int) -> None:
-        self._begun = self._life
+        self._site.begun[self.index] = self._life
         while self._outbox and self._outbox[0].number <= number:
             confirmed = self._outbox.popleft()
             self._outbox_bytes -= len(confirmed.frame)
@@ -196,11 +205,22 @@ class Link:
     # Connections.
 
     def begin(self) -> None:
-        """This site's program starts. A neighbour that is not here has been awaited enough."""
+        """This site's program starts."""
         self._running = True
         self._plan_receipt()
-        if not self.connection and not self.finished:
-            self._give_up()
+        self.be_patient()
+
+    def be_patient(self) -> None:
+        """If the neighbour is away, allow it a whole timeout from now."""
+        if self._patience:
+            self._patience.cancel()
+        if self._running and not (self.connection or self.given_up):
+            self._patience = self._loop.call_later(self._roster.timeout, self._give_up)
+
+    def end(self) -> None:
+        """The neighbour's program has returned."""
+        self.finished = True
+        self._absent()
 
     def close(self) -> None:
         self.finished = self._closed = True
@@ -218,9 +238,17 @@ class Link:
             return connection.close()
         self.say(Kind.HELLO, self._roster.terms, self._own_life, self._begun, on=connection)
 
-    def _admit(self, connection: Connection, frame: Frame) -> None:
+    @property
+    def _begun(self) -> Life:
+        return self._site.begun.get(self.index, NO_LIFE)
+
+    def _admit(self, connection: Connection, frame: Received) -> None:
         self._caller = None
+        if frame.kind is Kind.CHECK:
+            self._site.tell(f"{self.name} has checked its connection to this site")
+            return connection.close()
         if objection := self._objection(frame):
+            self.objection = objection
             self._site.tell(f"refused {self.name}: {objection}")
             return connection.close()
         life, before = frame.fields[1], self._life
@@ -228,7 +256,8 @@ class Link:
             self.connection.close()
         if self._patience:
             self._patience.cancel()
-        self.connection, self._patience, self.given_up, self.trouble = connection, None, False, ""
+        self.connection, self._patience, self.given_up = connection, None, False
+        self.trouble = self.objection = ""
         if life != before:
             self._life, self.finished = life, False
             self._seen = 0
@@ -249,7 +278,7 @@ class Link:
         had_gap, self._has_gap = self._has_gap, False
         self._site.on_connection(self, had_gap)
 
-    def _objection(self, frame: Frame) -> str | None:
+    def _objection(self, frame: Received) -> str | None:
         """Each end has both greetings, so the neighbour comes to the same verdict by itself."""
         if frame.kind is None:
             return f"its first frame is no greeting: {frame.fields[0]}"
@@ -278,12 +307,17 @@ class Link:
             self.connection = None
             if not self.finished:
                 self._site.tell(f"lost the connection to {self.name}, and waiting for it")
-                if self._running:
-                    self._patience = self._loop.call_later(self._roster.timeout, self._give_up)
+            self.be_patient()
+            if not self._closed:
+                self._site.on_break(self)
 
     def _give_up(self) -> None:
-        self._patience, self.given_up = None, True
-        self._site.tell(f"going on without {self.name}, which is away past deploy.timeout")
+        self._patience = None
+        if self._site.paused:
+            return
+        self.given_up = True
+        if not self.finished:
+            self._site.tell(f"going on without {self.name}, which is away past deploy.timeout")
         self._absent()
 
     def _absent(self) -> None:

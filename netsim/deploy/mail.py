@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Hashable
 from typing import Any
 
-from netsim.deploy.frames import Frame, Kind
+from netsim.deploy.frames import Kind, Received
 from netsim.deploy.link import Link
 from netsim.site.port import Message
 from netsim.site.steps import Step
@@ -23,10 +23,10 @@ class Mail:
         # Neighbours that have been absent. Rounds wait for one again once it has caught up.
         self.down: set[Hashable] = set()
         self._messages: deque[tuple[Message, Link, int]] = deque()
-        self._rounds: dict[Link, deque[Frame]] = defaultdict(deque)
+        self._rounds: dict[Link, deque[Received]] = defaultdict(deque)
         self._reached: dict[Hashable, RoundId] = {}
 
-    def put(self, link: Link, frame: Frame, now: float) -> None:
+    def put(self, link: Link, frame: Received, now: float) -> None:
         if frame.kind is Kind.MESSAGE:
             self._messages.append((Message(link.name, *frame.fields, now), link, frame.cost))  # type: ignore[call-arg]
             return
@@ -67,7 +67,7 @@ class Mail:
         return received
 
 
-def _round_of(frame: Frame) -> RoundId:
+def _round_of(frame: Received) -> RoundId:
     return frame.fields[0], frame.fields[1]
 
 

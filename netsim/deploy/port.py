@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from netsim.base.units import SECOND
-from netsim.deploy.checkpoint import Checkpoint
+from netsim.deploy.attendance import Attendance
+from netsim.deploy.checkpoint import SiteCheckpoint
 from netsim.deploy.frames import Kind
 from netsim.deploy.identity import SystemSecrets
 from netsim.deploy.neighbours import Neighbours
@@ -23,23 +24,21 @@ class DeployedPort(Port):
     """Sites share no clock, so a message's `sent_at` is when it arrived.
 
     A round waits for each neighbour that is in touch, or else for at most `deadline` seconds.
+    While the site is paused, no round, work or timed wait for a message comes to an end.
     """
 
     def __init__(
         self,
         view: View,
         neighbours: Neighbours,
-        checkpoint: Checkpoint,
+        checkpoint: SiteCheckpoint,
         deadline: float | None,
         on_record: Callable[[int, dict[str, Any]], None],
     ) -> None:
         super().__init__(view, checkpoint.kept.storage)
         self._neighbours, self._mail, self._checkpoint = neighbours, neighbours.mail, checkpoint
         self._deadline, self._on_record = deadline, on_record
-        self._stages = [
-            View.of(stage, view.index, view.incarnation, view.seed, view.prior)
-            for stage in neighbours.roster.topology.stages
-        ] or [view]
+        self._attendance = Attendance(checkpoint.kept.spans, neighbours)
 
     def now(self) -> int:
         return self._neighbours.now()
@@ -54,11 +53,14 @@ class DeployedPort(Port):
 
     async def next_message(self, tag: Hashable, deadline: int | None) -> Message | None:
         seconds = None if deadline is None else (deadline - self.now()) / SECOND
-        return await self._neighbours.until(lambda: self._mail.take(tag), seconds)
+        if message := await self._neighbours.until(lambda: self._mail.take(tag), seconds):
+            return message
+        await self._neighbours.unpaused()
+        return self._mail.take(tag)
 
     async def round(self, round: Round, payload: Any, size: int | None) -> Heard:
         mail, neighbours = self._mail, self._neighbours
-        view = self._stages[(sum(round.step) * round.total + round.number) % len(self._stages)]
+        view = self.view.in_round(round)
         sent, round_id = copied(payload), (tuple(map(int, round.step)), round.number)
         self._send(view.neighbors, Kind.ROUND, (*round_id, payload), size, {"round": round_id})
         mail.round = round_id
@@ -73,14 +75,25 @@ class DeployedPort(Port):
         patience = self._deadline or neighbours.roster.timeout
         while not await neighbours.until(lambda: not awaited(), patience) and not self._deadline:
             neighbours.tell(f"still waiting for {', '.join(map(str, awaited()))}")
+        await neighbours.unpaused()
         came = mail.close_round()
         return view.heard(sent, {peer: came[peer] for peer in view.in_neighbors if peer in came})
 
     async def compute(self, flops: float, seconds: float) -> None:
         """Flops describe work that has taken its real time. Seconds stand in for work."""
         await asyncio.sleep(seconds)
+        await self._neighbours.unpaused()
+
+    async def await_quorum(self, sites: int) -> bool:
+        self._neighbours.require(sites)
+        await self._neighbours.unpaused()
+        return True
+
+    def note_members(self, indexes: Collection[int]) -> None:
+        self._attendance.note_members(indexes)
 
     def record(self, step: int, values: dict[str, Any]) -> None:
+        self._attendance.note_step(int(step))
         self._on_record(step, copied(values))
 
     def warn(self, message: str) -> None:

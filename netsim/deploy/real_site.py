@@ -1,22 +1,26 @@
-"""One life of a real site: from waiting for the others until its program returns."""
+"""One life of a real site: from waiting for the others until it has finished with them."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Sequence
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from netsim.deploy.checkpoint import Checkpoint
-from netsim.deploy.neighbours import Neighbours, connected
+from netsim.deploy.checkpoint import SiteCheckpoint
+from netsim.deploy.ending import Ending
+from netsim.deploy.frames import Stage
+from netsim.deploy.neighbours import GLANCE, Neighbours
 from netsim.deploy.port import DeployedPort
 from netsim.deploy.prior import DeployedPrior
 from netsim.deploy.roster import Roster
 from netsim.deploy.sent_log import SentLog
+from netsim.deploy.switchboard import Switchboard
 from netsim.deploy.values import Values
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import link_specs
@@ -24,64 +28,139 @@ from netsim.layers.codecs import Codec
 from netsim.site.port import Port, View, Wrap
 from netsim.site.site import Site
 
+Program = Callable[[Site], Awaitable[Any]]
+
 
 @dataclass(kw_only=True)
 class RealSite:
     roster: Roster
     conditions: Conditions  # of which the seed and the link settings count
-    checkpoint: Checkpoint
+    checkpoint: SiteCheckpoint
     codec: Codec | None = None  # that its layers compress with
     layers: Sequence[Wrap] = ()
+    ends_alike: bool = False
+    scale: float = 0  # of its samples, if the others may know it
     listen: str | None = None  # if not on its own address
-    wait: float | None = None  # seconds, for all sites to start
+    wait: float | None = None  # seconds, for the others, at the start or in any pause
     tell: Callable[[str], None] = lambda news: None
+    on_scales: Callable[[dict[Hashable, float]], None] = lambda scales: None  # before it begins
     on_begin: Callable[[], None] = lambda: None  # before anything of the program's is sent
     on_record: Callable[[int, dict[str, Any], int], None] = lambda step, values, now: None
+    on_glance: Callable[[Neighbours], None] = lambda neighbours: None  # each second, and at the end
 
-    async def run(self, program: Callable[[Site], Awaitable[Any]], data: Any) -> Any:
-        """What `program` returns. It takes the event loop's handler of exceptions for itself."""
-        roster, kept = self.roster, self.checkpoint.kept
-        prior = DeployedPrior(roster.topology, link_specs(roster.topology, self.conditions))
-        prior.used = kept.prior_used
-        view = View.of(roster.topology, roster.index, kept.lives, self.conditions.seed, prior)
+    async def run(self, program: Program, data: Any) -> Any:
+        """What `program` returns, or None if the others ended first.
+
+        It takes the event loop's handler of exceptions for itself.
+        """
+        async with self._connected() as (neighbours, ending):
+            return await _watched(self._live(program, data, neighbours, ending))
+
+    async def stay(self, seconds: float) -> None:
+        """Having finished, wait for the neighbours that have not, to give them the model."""
+        async with self._connected() as (_, ending):
+            await _watched(ending.serve(seconds))
+
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[tuple[Neighbours, Ending]]:
+        roster, checkpoint = self.roster, self.checkpoint
         values = Values(roster.message_limit, self.codec)
-        with closing(SentLog(self.checkpoint.folder)) as log:
-            neighbours = Neighbours(roster, kept.lives, values, log, self.tell, kept.confirmed)
-            async with connected(neighbours, self.listen or roster.addresses[roster.index]):
-                return await _watched(self._live(program, data, view, neighbours))
+
+        async def glance() -> None:
+            while True:
+                self.on_glance(neighbours)
+                await asyncio.sleep(GLANCE)
+
+        with closing(SentLog(checkpoint.folder, checkpoint.afresh)) as log:
+            neighbours = Neighbours(
+                roster, checkpoint, values, log, self.tell, self.wait, float(self.scale)
+            )
+            links = neighbours.links.values()
+            switchboard = Switchboard(roster, {link.index: link for link in links}, self.listen)
+            switchboard.open()
+            glancing = asyncio.create_task(glance())
+            record = functools.partial(self._record, neighbours)
+            try:
+                yield neighbours, Ending(neighbours, checkpoint, self.ends_alike, record)
+            finally:
+                glancing.cancel()
+                try:
+                    self.on_glance(neighbours)
+                    if checkpoint.kept.lives or checkpoint.kept.votes:
+                        checkpoint.save()
+                finally:
+                    for link in links:
+                        link.close()
+                    await asyncio.to_thread(switchboard.close)
 
     async def _live(
-        self, program: Callable[[Site], Awaitable[Any]], data: Any, view: View, links: Neighbours
+        self, program: Program, data: Any, neighbours: Neighbours, ending: Ending
     ) -> Any:
-        checkpoint, kept = self.checkpoint, self.checkpoint.kept
-
-        def record(step: int, values: dict[str, Any]) -> None:
-            kept.step = step
-            kept.recorded |= {name: it for name, it in values.items() if _is_numeric(it)}
-            self.on_record(step, kept.recorded.copy(), links.now())
-
-        port: Port = DeployedPort(view, links, checkpoint, self.conditions.links.deadline, record)
-        for wrap in self.layers:
-            port = wrap(port)
-        await links.assemble(self.wait)
-        self.on_begin()
-        kept.lives += 1
-        checkpoint.save()
-        links.begin(kept.elapsed)
-        try:
-            value = await program(Site(port, data))
-            kept.elapsed, kept.finished = links.now(), True
-            await links.leave()
-        finally:
-            kept.elapsed = kept.elapsed if kept.finished else links.now()
-            checkpoint.save()
+        kept, value = self.checkpoint.kept, None
+        await neighbours.wait(
+            lambda: ending.is_due() or self._may_begin(neighbours), neighbours.shortfall
+        )
+        if not ending.is_due():
+            site = Site(self._port(neighbours), data)
+            self.on_begin()
+            kept.lives += 1
+            self.checkpoint.save()
+            neighbours.begin(kept.elapsed)
+            try:
+                value = await _first_of(program(site), ending.overtaken(), neighbours.watch())
+            finally:
+                kept.elapsed = neighbours.now()
+            neighbours.end()
+        await ending.conclude()
+        await ending.serve()
         return value
 
+    def _may_begin(self, neighbours: Neighbours) -> bool:
+        """All sites begin together. To join a run that is under way, a quorum will do."""
+        ids, routes = self.roster.topology.ids, neighbours.routes
+        self.on_scales({ids[site]: scale for site, (_, scale) in routes.items() if scale})
+        if neighbours.stage is Stage.GATHERING:
+            return len(routes) == len(ids)
+        return not neighbours.paused
 
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, Real) or (
-        isinstance(value, np.ndarray) and value.dtype.kind in "biufc"
-    )
+    def _port(self, neighbours: Neighbours) -> Port:
+        roster, kept, conditions = self.roster, self.checkpoint.kept, self.conditions
+        prior = DeployedPrior(roster.topology, link_specs(roster.topology, conditions))
+        prior.used = kept.prior_used
+        view = View.of(roster.topology, roster.index, kept.lives, conditions.seed, prior)
+        record, deadline = functools.partial(self._record, neighbours), conditions.links.deadline
+        port: Port = DeployedPort(view, neighbours, self.checkpoint, deadline, record)
+        for wrap in self.layers:
+            port = wrap(port)
+        return port
+
+    def _record(self, neighbours: Neighbours, step: int, values: dict[str, Any]) -> None:
+        kept = self.checkpoint.kept
+        kept.step = int(step)
+        kept.recorded |= numeric(values)
+        self.on_record(step, kept.recorded.copy(), max(kept.elapsed, neighbours.now()))
+
+
+def numeric(values: dict[str, Any]) -> dict[str, Any]:
+    """What a checkpoint keeps of a record."""
+    return {
+        name: value
+        for name, value in values.items()
+        if isinstance(value, Real)
+        or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc")
+    }
+
+
+async def _first_of(*works: Awaitable[Any]) -> Any:
+    """The outcome of whichever ends first. The rest are cancelled."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return next(task for task in tasks if task in done).result()
 
 
 async def _watched(work: Awaitable[Any]) -> Any:

@@ -65,6 +65,11 @@ class Roster:
         ends = topology.receiver[topology.sender == self.index].tolist()
         return sorted({*ends, *topology.sender[topology.receiver == self.index].tolist()})
 
+    @property
+    def lasting_terms(self) -> Terms:
+        """Those that may not change within a run. A certificate may be renewed."""
+        return {key: text for key, text in self.terms.items() if not key.startswith("deploy.")}
+
     def dials(self, peer: int) -> bool:
         """A pair has one connection. Where both have an address, the later site opens it."""
         return bool(self.addresses[peer]) and (peer < self.index or not self.addresses[self.index])

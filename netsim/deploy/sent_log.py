@@ -5,11 +5,12 @@ from __future__ import annotations
 import base64
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,27 +21,57 @@ NAME = "sent.jsonl"
 
 
 class SentLog:
-    def __init__(self, folder: Path) -> None:
-        path = folder / NAME
-        self._file = open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115
-        if self._file.seek(0, os.SEEK_END):
-            self._file.seek(-1, os.SEEK_END)
-            self._file.write(b"\n" * (self._file.read(1) != b"\n"))
+    """With `afresh`, an earlier run's log is set aside once something leaves.
+
+    A neighbour that is refused calls again and again, and gets the same greeting. Those repeats
+    are listed afterwards, as one line with their number as `times`.
+    """
+
+    def __init__(self, folder: Path, afresh: bool = False) -> None:
+        self._path, self._afresh = folder / NAME, afresh
+        self._file: BinaryIO | None = None
+        self._greetings: dict[object, tuple[bytes, int]] = {}  # if nothing else has followed
 
     def write(self, to: object, frame: bytes, notes: dict[str, Any]) -> None:
+        greeting, repeats = self._greetings.pop(to, (b"", 0))
+        if frame == greeting:
+            self._greetings[to] = frame, repeats + 1
+            return
+        if repeats:
+            self._append(to, greeting, {"times": repeats})
+        if frame[0] == Kind.HELLO:
+            self._greetings[to] = frame, 0
+        self._append(to, frame, notes)
+
+    def close(self) -> None:
+        for to, (greeting, repeats) in self._greetings.items():
+            if repeats:
+                self._append(to, greeting, {"times": repeats})
+        if self._file:
+            self._file.close()
+
+    def _append(self, to: object, frame: bytes, notes: dict[str, Any]) -> None:
         line = {
             "time": timestamp(),
             "to": str(to),
             "kind": Kind(frame[0]).name.lower(),
             **notes,
-            "frame_bytes": len(frame),
+            "frame_bytes": len(frame) * notes.get("times", 1),
             "frame": base64.b64encode(frame).decode(),
         }
+        self._file = self._file or self._open()
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()  # so that it is there even if the process is killed
 
-    def close(self) -> None:
-        self._file.close()
+    def _open(self) -> BinaryIO:
+        path = self._path
+        if self._afresh and path.exists():
+            path.rename(path.with_stem(f"sent-until-{time.strftime('%Y%m%d-%H%M%S')}"))
+        file = open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115
+        if file.seek(0, os.SEEK_END):
+            file.seek(-1, os.SEEK_END)
+            file.write(b"\n" * (file.read(1) != b"\n"))
+        return file
 
 
 def timestamp() -> str:
@@ -49,7 +80,7 @@ def timestamp() -> str:
 
 def read_sent(folder: Path) -> Iterator[dict[str, Any]]:
     """Its lines. One that a crash cut short is left out, since its frame never left."""
-    with (folder / NAME).open("rb") as lines:
+    with suppress(FileNotFoundError), (folder / NAME).open("rb") as lines:
         for line in lines:
             with suppress(ValueError):
                 yield json.loads(line)

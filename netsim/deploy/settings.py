@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from netsim.base.config import Config, ScenarioPath
 from netsim.base.errors import InputError
-from netsim.base.units import Duration, Size
+from netsim.base.units import Count, Duration, Size
 from netsim.graphs.names import SiteName
 from netsim.graphs.topology import Topology
 
@@ -31,6 +31,11 @@ class DeployedSite(Config):
     address: Address | None = Field(
         None, description="The host:port that it listens on. Without one, it only dials out."
     )
+    individuals: Count | None = Field(
+        None,
+        description="About how many rows, persons or files it holds, if its owner chooses to say. "
+        "`netsim site --check` then judges whether all the data is enough for the epsilon.",
+    )
 
 
 class Deploy(Config):
@@ -38,7 +43,9 @@ class Deploy(Config):
 
     sites: dict[SiteName, DeployedSite] = Field(description="Every site of the topology, by name.")
     timeout: Annotated[Duration, Field(ge=1, le=86_400)] = Field(
-        60.0, description="How long a site waits for a lost neighbour before going on without it."
+        60.0,
+        description="How long a site waits for a lost neighbour before going on without it. While "
+        "it reaches no more than half of the sites, it pauses instead.",
     )
     message_limit: Annotated[Size, Field(ge=1e6, le=1e9)] = Field(
         64e6, description="The most memory that one message may take."

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import functools
 import queue
+import re
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Protocol
@@ -18,11 +20,12 @@ from cryptography import x509
 
 from netsim.base.errors import InputError
 from netsim.deploy.identity import HOST, PEM
+from netsim.deploy.proxies import Proxy, proxy_for
 from netsim.deploy.roster import Roster
 
 SERVICE, METHOD = "netsim.Site", "Talk"
 LAST_WORDS = 2.0  # seconds in which what was written to a closed connection may still leave
-QUICKEST, SLOWEST = 0.05, 1.0  # seconds between attempts to dial
+QUICKEST, SLOWEST = 0.05, 5.0  # seconds between attempts to dial
 
 
 class Connection:
@@ -56,10 +59,12 @@ class Line(Protocol):
 
 
 class Switchboard:
-    """Listens on `listen`, if that is given, and keeps dialling the neighbours that it should."""
+    """Listens on `listen` or its own address, and keeps dialling the neighbours that it should."""
 
-    def __init__(self, roster: Roster, lines: dict[int, Line], listen: str | None) -> None:
-        self._roster, self._lines, self._listen = roster, lines, listen
+    def __init__(self, roster: Roster, lines: Mapping[int, Line], listen: str | None) -> None:
+        self._roster, self._lines = roster, lines
+        self._listen = listen or roster.addresses[roster.index]
+        self._proxies = {n: proxy_for(str(roster.addresses[n])) for n in lines if roster.dials(n)}
         self._own = roster.identity.key_pem, roster.identity.certificate.public_bytes(PEM)
         self._closing = threading.Event()
         self._server: Any = None
@@ -69,7 +74,7 @@ class Switchboard:
     def open(self) -> None:
         if self._listen and self._lines:
             self._serve(self._listen)
-        for peer in filter(self._roster.dials, self._lines):
+        for peer in self._proxies:
             self._diallers.append(threading.Thread(target=self._dial, args=(peer,), daemon=True))
             self._diallers[-1].start()
 
@@ -132,14 +137,16 @@ class Switchboard:
 
     def _dial(self, peer: int) -> None:
         line, address, pause = self._lines[peer], self._roster.addresses[peer], QUICKEST
+        proxy, slowest = self._proxies[peer], min(SLOWEST, self._roster.timeout / 2)
         credentials = grpc.ssl_channel_credentials(self._certificate(peer), *self._own)
         options = [
             *self._options,
             ("grpc.ssl_target_name_override", HOST),
             ("grpc.use_local_subchannel_pool", 1),  # or it inherits an earlier attempt's back-off
             ("grpc.enable_retries", 0),
-            # Only the scenario says where to connect: not the environment, and not DNS records.
-            ("grpc.enable_http_proxy", 0),
+            # A proxy is asked for a tunnel, so TLS still runs from end to end.
+            ("grpc.http_proxy", proxy.url) if proxy else ("grpc.enable_http_proxy", 0),
+            # Nothing else may redirect it: neither gRPC's own variables, nor DNS records.
             ("grpc.address_http_proxy_enabled_addresses", ""),
             ("grpc.service_config_disable_resolution", 1),
         ]
@@ -150,10 +157,11 @@ class Switchboard:
             with grpc.secure_channel(f"dns:///{address}", credentials, options) as channel:
                 call = channel.stream_stream(f"/{SERVICE}/{METHOD}")(connection.written())
                 connection.cancel = call.cancel
+                began = time.monotonic()
                 line.read(connection, _until_broken(call))
-            line.trouble = _trouble(call.details() or "", str(address))
+            line.trouble = _trouble(call.details() or "", str(address), proxy)
+            pause = QUICKEST if time.monotonic() > began + slowest else min(slowest, 1.5 * pause)
             self._closing.wait(pause)
-            pause = min(SLOWEST, 1.5 * pause)
 
     def _certificate(self, peer: int) -> bytes:
         return self._roster.certificates[peer].public_bytes(PEM)
@@ -164,15 +172,20 @@ def _until_broken(frames: Iterator[bytes]) -> Iterator[bytes]:
         yield from frames
 
 
-def _trouble(details: str, address: str) -> str:
+def _trouble(details: str, address: str, proxy: Proxy | None) -> str:
     """gRPC's account of a failed call, in an owner's words."""
+    if proxy and (answer := re.search(r"proxy returned response code (\d+)", details)):
+        return proxy.refusal(int(answer[1]), address)
+    if proxy and re.search("Connection refused|resolv|No route|unreachable", details):
+        return f"can't reach {proxy}; check https_proxy"
     causes = {
-        "CERTIFICATE_VERIFY_FAILED": f"what answers at {address} lacks its certificate",
+        "CERTIFICATE_VERIFY_FAILED": f"what answers at {address} lacks its certificate; compare "
+        "fingerprints with its owner, and exempt the address from any inspection of TLS",
         "handshake failed": f"what answers at {address} does not complete TLS",
         "Connection refused": f"nothing listens at {address} yet",
-        "resolv": f"the host of {address} is unknown",
+        "resolv": f"the host of {address} is unknown; check its spelling, or set https_proxy",
         "larger than max": "a frame was far over deploy.message_limit",
         "Socket closed": f"{address} hung up; it may lack this site's certificate",
-        "failed to connect": f"can't reach {address}",
+        "failed to connect": f"can't reach {address}; open the firewall, or set https_proxy",
     }
     return next((cause for sign, cause in causes.items() if sign in details), "")

@@ -126,7 +126,8 @@ class SiteRun(_Part):
     """What the result of `netsim site` adds. Its other fields are of that site alone.
 
     There `bytes.wire` counts frames without TLS and gRPC, a message without a receipt is
-    `in_flight`, and the curve is of the site's last life.
+    `in_flight`, and the curve is of the site's last life. `data_hashes` is empty and `raw_data`
+    zero, since either would show whether someone is in the data.
     """
 
     name: str = Field(description="The site's name.")
@@ -139,6 +140,11 @@ class SiteRun(_Part):
         description="The fingerprint of each neighbour's certificate."
     )
     sent_to: dict[str, PhaseTraffic] = Field(description="What it sent to each neighbour.")
+    took_part: dict[str, list[tuple[int, int]]] = Field(
+        {},
+        description="For every site, the first and last `step` of each stretch that it contributed "
+        "to. Steps that this site missed, or whose sum failed, are in no stretch.",
+    )
 
 
 class Result(_Part, Displayed):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from netsim.base.units import SECOND
-from netsim.deploy.checkpoint import Checkpoint
+from netsim.deploy.checkpoint import SiteCheckpoint
 from netsim.deploy.identity import fingerprint
 from netsim.deploy.roster import Roster, digest
 from netsim.deploy.sent_log import read_sent
@@ -20,6 +20,7 @@ from netsim.experiment.interfaces import Recorded, Task
 from netsim.experiment.observer import AXES
 from netsim.experiment.result import Curve, PhaseTraffic, Privacy, RawData, Result, SiteRun
 from netsim.experiment.tasks import name_of
+from netsim.experiment.took_part import absences, stretches
 from netsim.network.ledger import Bytes, Counts
 
 CONTROL = "connection"  # the phase of greetings, receipts and the like, which are not messages
@@ -37,8 +38,9 @@ class Point(NamedTuple):
 def site_result(
     experiment: Experiment,
     roster: Roster,
-    checkpoint: Checkpoint,
+    checkpoint: SiteCheckpoint,
     metrics: dict[str, float],
+    baselines: dict[str, dict[str, float]],
     scores: list[tuple[Point, dict[str, float]]],
     epsilon: float,
 ) -> Result:
@@ -49,33 +51,36 @@ def site_result(
     def traffic(peer: str | None = None, phase: str | None = None) -> PhaseTraffic:
         pairs = [pair for pair in sent if peer in (None, pair[0]) and phase in (None, pair[1])]
         count, payload, wire = sum((sent[pair] for pair in pairs), np.zeros(3, int)).tolist()
-        seen = sum(kept.confirmed[pair] for pair in pairs)
+        seen = sum(kept.confirmed.get(pair, 0) for pair in pairs)
         messages = Counts(count, seen, 0, 0, count - seen, 0, count)
         return PhaseTraffic(messages=messages, bytes=Bytes(payload, wire))
 
     names = {str(roster.topology.ids[peer]): peer for peer in roster.peers}
     states = [kept.recorded or None]
     deploy = scenario.deploy and scenario.deploy.model_dump(mode="json")
-    total, raw, name = traffic(), task.raw_bytes(roster.index), roster.name
+    total, name, took_part = traffic(), roster.name, stretches(roster.topology.ids, kept.spans)
     name = name if isinstance(name, int) else str(name)
+    # Notes on the data may count its rows or name its persons, so they are only printed.
+    warnings = [it for it in experiment.warnings if it not in experiment.evaluator.data.notes]
     return Result(
         status="completed",
         backend="site",
         site=SiteRun(
             name=str(name),
             terms=digest(roster.terms),
-            restarts=kept.lives - 1,
+            restarts=max(0, kept.lives - 1),
             epsilon_of_all_runs=epsilon if math.isfinite(epsilon) else None,
             certificates={peer: fingerprint(roster.certificates[n]) for peer, n in names.items()},
             sent_to={peer: traffic(peer) for peer in names},
+            took_part=took_part,
         ),
-        warnings=[*experiment.warnings, *kept.warnings],
+        warnings=[*absences(took_part, str(name), kept.step), *warnings, *kept.warnings],
         algorithm=scenario.algorithm.kind,
         headline=task.headline,
         higher_is_better=sorted(task.higher_is_better),
         metrics={**metrics},
         scored_sites=1,
-        baselines={name: {**scores} for name, scores in kept.baselines.items()},
+        baselines={name: {**scores} for name, scores in baselines.items()},
         messages=total.messages,
         bytes=total.bytes,
         drops={},
@@ -84,14 +89,14 @@ def site_result(
         baseline_times_s={},
         wall_time_s=0,
         topology=summarize(roster.topology),
-        raw_data=RawData(bytes=raw, moved_bytes=0, site=str(name), exact=True),
-        privacy=Privacy.of(scenario.algorithm.guarantee(), seeded=False),
+        raw_data=RawData(bytes=0, moved_bytes=0, site=str(name), exact=True),
+        privacy=Privacy.of(experiment.guarantee, seeded=False),
         engine=EngineUse(0, {}),
         detector="timeout",
         prior_knowledge=sorted(kept.prior_used),
         faults=[],
         versions=versions(),
-        data_hashes=experiment.hashes(),
+        data_hashes={},
         task=name_of(scenario.algorithm.task),
         curve=curve,
         baseline_curves={},

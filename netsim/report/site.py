@@ -10,6 +10,7 @@ from netsim.experiment.observer import AXES
 from netsim.experiment.result import PhaseTraffic, Result, SiteRun
 from netsim.experiment.source import write_yaml
 from netsim.experiment.tasks import find_task
+from netsim.experiment.took_part import iterations
 from netsim.report.console import show
 from netsim.report.glossary import glossary
 from netsim.report.page import Content, Listing, Page, Section, remove_page, write_page
@@ -42,11 +43,12 @@ def draw_site_report(result: Result, site: SiteRun, folder: Path) -> list[str]:
     sent: list[Content] = [_traffic("Sent to", site.sent_to), _traffic("Phase", result.phases), LOG]
     page = Page(
         title=f"{summary.method(result)} at {site.name}",
-        subtitle=f"A real run among {counted(result.topology.sites, 'site')}",
+        subtitle=_company(result, site),
         answer=_answer(result, site),
         warnings=result.warnings,
         sections=[
             Section("Accuracy on this site's own data", _progress(result)),
+            Section("Who took part", _attendance(site)),
             Section("Privacy", _privacy(result, site)),
             Section("What was learned", _learned(result)),
             Section("What left this site", sent),
@@ -55,6 +57,19 @@ def draw_site_report(result: Result, site: SiteRun, folder: Path) -> list[str]:
     )
     remove_page(folder)
     return write_page(page, folder)
+
+
+def _company(result: Result, site: SiteRun) -> str:
+    text = f"A real run among {counted(result.topology.sites, 'site')}"
+    steps = [sum(b - a + 1 for a, b in stretches) for stretches in site.took_part.values()]
+    absent = sum(count < max(steps) for count in steps)
+    return f"{text}, of which {absent} missed a part" if absent else text
+
+
+def _attendance(site: SiteRun) -> Iterator[Content]:
+    rows = [[name, iterations(it) if it else "none"] for name, it in site.took_part.items()]
+    if any(site.took_part.values()):
+        yield Tabulation(["Site", "contributed to"], rows, names=2)
 
 
 def _answer(result: Result, site: SiteRun) -> str:
@@ -88,7 +103,7 @@ def _privacy(result: Result, site: SiteRun) -> list[str]:
         return [
             f"{summary.method(result)} promises no privacy: what it sent can give samples away."
         ]
-    total = "have no guarantee, since an earlier one had none"
+    total = "have no guarantee, since an earlier one gave none, or a lesser one"
     if site.epsilon_of_all_runs is not None:
         total = (
             f"have spent epsilon {site.epsilon_of_all_runs:.3g} at delta {result.privacy.delta:g}"
@@ -115,6 +130,4 @@ def _about(result: Result, site: SiteRun) -> Iterator[Content]:
         ("Versions", ", ".join(f"{name} {version}" for name, version in result.versions.items())),
     ]
     yield Tabulation([], facts, names=2)
-    hashes = (f"{digest}  {path}" for path, digest in result.data_hashes.items())
-    yield Listing("SHA-256 of the files read", "\n".join(hashes))
     yield Listing("Scenario", write_yaml(result.scenario), "scenario.yaml")

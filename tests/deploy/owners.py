@@ -1,7 +1,9 @@
 """Owners of real sites, each with a folder that holds only its own key and data."""
 
 import json
+import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -10,11 +12,15 @@ from contextlib import suppress
 
 import grpc
 import numpy as np
+from typer.testing import CliRunner
 
 import netsim
+from netsim.cli import app
+from netsim.deploy import account
 from netsim.deploy.identity import HOST, PEM, write_identity
 from netsim.deploy.switchboard import METHOD, SERVICE
-from netsim.experiment.at_site import Owner, SiteExperiment
+from netsim.experiment.at_site import SiteExperiment
+from netsim.experiment.owner import Owner
 from netsim.experiment.source import Source
 from tests.ports.real_sites import PATIENCE, free_addresses
 
@@ -59,6 +65,8 @@ class Owners:
         for site, rows in samples.items():
             np.save(folder / f"{site}/{site}.npy", rows)
         for site in self.sites:
+            with account.opened(self.account(site), new=True):
+                pass
             for other in set(self.sites) - {site}:
                 shutil.copy(folder / f"{other}/{other}.crt", folder / str(site))
         paths = {str(site): f"{site}.npy" for site in samples}
@@ -77,6 +85,18 @@ class Owners:
         for process in self.processes:
             process.kill()
             process.wait()
+
+    def account(self, site):
+        return self.folder / f"{site}/{site}.account.json"
+
+    def files(self, site):
+        """All that its folder holds."""
+        paths = (self.folder / str(site)).rglob("*")
+        return {path: path.is_file() and path.read_bytes() for path in paths}
+
+    def holding(self, address):
+        """A socket that keeps others from listening there."""
+        return socket.create_server(("127.0.0.1", int(address.removeprefix("127.0.0.1:"))))
 
     def emulated(self, **changes):
         paths = self.scenario["data"]["path"].items()
@@ -99,8 +119,8 @@ class Owners:
     def experiment(self, site, out="out", changes=(), **choices):
         home = self.folder / str(site)
         (home / out).mkdir(exist_ok=True)
-        places = {"key": home / f"{site}.key", "account": home / "account.json"}
-        owner = Owner(name=str(site), folder=home / out, **places | choices)
+        places = {"key": home / f"{site}.key", "account": self.account(site)}
+        owner = Owner(name=str(site), out=home / out, **places | choices)
         source = Source.of(self.write_scenario(site)).with_values(dict(changes))
         return SiteExperiment(source.parse(), owner)
 
@@ -112,15 +132,21 @@ class Owners:
         with ThreadPoolExecutor(len(self.sites)) as threads:
             return list(threads.map(take_part, experiments))
 
+    def command(self, site, *flags, out="out"):
+        """`netsim site`. An `InputError` is the result's `exception`."""
+        home, scenario = self.folder / str(site), self.write_scenario(site)
+        words = ["site", scenario, "--as", site, "--key", home / f"{site}.key", "--out", home / out]
+        return CliRunner().invoke(app, list(map(str, [*words, *flags])))
+
     # As processes.
 
-    def start(self, site, *flags, out="out"):
+    def start(self, site, *flags, out="out", env=None):
         command = ["site", self.write_scenario(site).name, "--as", site, "--key", f"{site}.key"]
         command += ["--listen", self.listens[site]] if site in self.listens else []
         with (self.folder / f"{site}/{out}.log").open("ab") as log:
             words = map(str, [sys.executable, "-m", "netsim", *command, "--out", out, *flags])
-            home = self.folder / str(site)
-            self.processes.append(subprocess.Popen(list(words), cwd=home, stdout=log, stderr=log))
+            place = {"cwd": self.folder / str(site), "env": os.environ | (env or {})}
+            self.processes.append(subprocess.Popen(list(words), stdout=log, stderr=log, **place))
         return self.processes[-1]
 
     def said(self, site, out="out"):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from netsim.deploy.frames import NO_LIFE, Kind, Life, read_frame, write_frame
+from netsim.deploy.frames import NO_LIFE, Kind, Life, Span, Standing, read_frame, write_frame
 from netsim.deploy.values import DEPTH, DTYPES, Values
 from netsim.layers.compression import PackedArray
 from netsim.protocols import Codec
@@ -17,6 +17,7 @@ from netsim.protocols import Codec
 LIMIT = 200_000
 CODECS = [Codec.parse(kind) for kind in ("float32", "float16", "top_k")]
 CODECS.append(Codec.parse({"kind": "quantized", "bits": 16}))
+STANDING = Standing(1, {0: (0, 0.0), 2: (1, 4.0)}, {2: "digest"})
 
 
 class Pair(NamedTuple):
@@ -84,11 +85,39 @@ def test_a_bad_frame_is_refused_with_the_reason(frame, reason):
     assert re.search(reason, refused.fields[0])
 
 
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        (Kind.HELLO, ({"seed": 1}, Life(b"", 0), NO_LIFE)),
+        (Kind.HELLO, ({}, Life(b"", np.uint8(0)), NO_LIFE)),
+        (Kind.HELLO, ({}, Life(b"", True), NO_LIFE)),
+        (Kind.HELLO, ({}, Life(b"", -1), NO_LIFE)),
+        (Kind.HELLO, ({}, Life(b"", 2**16), NO_LIFE)),
+        (Kind.HELLO, ({}, Life("", 0), NO_LIFE)),
+        (Kind.HELLO, ({}, (b"", 0), NO_LIFE)),
+        (Kind.CHECK, ({"seed": None},)),
+        (Kind.STANDING, (STANDING._replace(stage=9),)),
+        (Kind.STANDING, (STANDING._replace(routes={1: (-1, 0.0)}),)),
+        (Kind.STANDING, (STANDING._replace(routes={1: (1, np.nan)}),)),
+        (Kind.STANDING, (STANDING._replace(routes={1: (1,)}),)),
+        (Kind.STANDING, (STANDING._replace(votes={np.int8(1): ""}),)),
+        (Kind.ROUND, ((1,), np.uint8(1), None)),
+        (Kind.MODEL, (3, {"atoms": [1.0]}, [])),
+        (Kind.MODEL, (3, {}, [Span(0, 3, frozenset("a"))])),
+    ],
+)
+def test_every_field_has_exactly_its_type_and_range(kind, fields):
+    values = Values(LIMIT)
+    refused = read_frame(write_frame(kind, 0, values.encode(fields)), values)
+    assert refused.fields == (f"it lacks the fields of a {kind.name.lower()}",)
+
+
 def seeds_of_fuzz(codec):
     values, x = Values(LIMIT, codec), np.linspace(-1, 1, 12).reshape(3, 4)
     payloads = [x, packed(codec, x), Pair({1: "å"}, [{2.5}, 1j, np.int8(3), b"ab", None, True])]
     fields = [(Kind.MESSAGE, (("tag", 1), payload)) for payload in payloads]
-    fields += [(Kind.ROUND, ((1, 2), 3, payloads)), (Kind.PRESENT, (frozenset({1, 2}),))]
+    fields += [(Kind.ROUND, ((1, 2), 3, payloads)), (Kind.STANDING, (STANDING,))]
+    fields += [(Kind.MODEL, (3, {"atoms": x}, [Span(0, 3, frozenset({1}))]))]
     fields += [(Kind.HELLO, ({"seed": "1"}, Life(bytes(16), 0), NO_LIFE)), (Kind.SKIP, ((1,), 0))]
     return [write_frame(kind, 1, values.encode(own)) for kind, own in fields]
 

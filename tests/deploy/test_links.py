@@ -11,7 +11,6 @@ import psutil
 import pytest
 
 import netsim
-from netsim.deploy import switchboard
 from netsim.deploy.frames import NO_LIFE, Kind, Life, read_frame, write_frame
 from netsim.deploy.identity import Identity
 from netsim.deploy.sent_log import read_sent
@@ -90,12 +89,14 @@ def test_a_cut_connection_loses_nothing_and_repeats_nothing(tmp_path):
     assert any(line.get("again") for line in read_sent(tmp_path / "a"))
 
 
-def test_a_link_that_falls_silent_is_given_up_and_later_taken_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(switchboard, "SLOWEST", 0.05)
-    network = Network(tmp_path, PAIR, deploy={"timeout": "1s"})
+def test_a_link_that_falls_silent_is_given_up_and_later_taken_back(tmp_path):
+    network = Network(tmp_path, nx.complete_graph("abc"), deploy={"timeout": "1s"})
 
     async def program(site):
         await site.exchange(0)
+        await site.exchange(0)
+        if site.id == "c":
+            return None
         await asyncio.sleep(0.05)
         proxy.silent = proxy.blocked = True
         await asyncio.sleep(0.05)
@@ -109,8 +110,12 @@ def test_a_link_that_falls_silent_is_given_up_and_later_taken_back(tmp_path, mon
         return alone, await site.exchange(3)
 
     both = threading.Barrier(2)
-    with behind_a_proxy(network, "a") as proxy:
-        assert network.run(program)["a"] == (({}, ["b"]), {"b": 3})
+    with Proxy(network.addresses["a"]) as proxy:
+        runs = [network.start(site, program) for site in "ac"]
+        network.addresses["a"] = proxy.address  # for b alone, which still reaches a through c
+        runs.append(network.start("b", program))
+        a, _, _ = (run.result() for run in runs)
+    assert a == (({}, ["b", "c"]), {"b": 3})
     heard(network, "a", "going on without b")
 
 
@@ -145,11 +150,11 @@ def test_the_cost_of_a_release_is_on_disk_before_it_leaves(tmp_path):
         for spent in (1, 2):
             site.storage["netsim.account"] = {"next": spent, "spent": spent}
             site.broadcast("noisy")
-            (_, kept), _ = VALUES.decode((tmp_path / site.id / "site.checkpoint").read_bytes())
-            on_disk.append(kept["storage"]["netsim.account"]["spent"])
+            on_disk.append(network.checkpoint(site.id).spent)
         return on_disk
 
-    assert Network(tmp_path, PAIR).run(program)["a"] == [1, 2]
+    network = Network(tmp_path, PAIR)
+    assert network.run(program)["a"] == [1, 2]
 
 
 def test_a_neighbour_that_computes_is_neither_suspected_nor_sent_to_again(tmp_path):
@@ -222,7 +227,7 @@ def test_strangers_get_no_word_and_a_neighbours_bad_frames_are_refused(tmp_path)
     def refusal(*frames):
         told = len(network.news["a"])
         answers = call(address, own["b"].identity, trusted, frames)
-        assert all(read_frame(it, VALUES).kind in (Kind.HELLO, Kind.PRESENT) for it in answers)
+        assert all(read_frame(it, VALUES).kind in (Kind.HELLO, Kind.STANDING) for it in answers)
         return eventually(lambda: [it for it in network.news["a"][told:] if "refused" in it])
 
     waiting = network.start("a", greet)
@@ -232,8 +237,8 @@ def test_strangers_get_no_word_and_a_neighbours_bad_frames_are_refused(tmp_path)
     for stranger in (None, Identity.new("b", 1), own["c"].identity):
         assert call(address, stranger, trusted, [hello]) == []
     assert refusal(b"junk") == ["refused b: its first frame is no greeting: it is of no known kind"]
-    assert refusal(frame(Kind.HELLO, own["b"].terms | {"protocol": "2"}, *lives)) == [
-        "refused b: it runs another scenario: protocol is 2 there and 1 here"
+    assert refusal(frame(Kind.HELLO, own["b"].terms | {"protocol": "1"}, *lives)) == [
+        "refused b: it runs another scenario: protocol is 1 there and 2 here"
     ]
     assert "far over the limit of 1,000,000 bytes" in refusal(bytes(3 * 10**6))[0]
     assert refusal(hello, frame(Kind.MESSAGE, None, bytes(10**6))) == [
@@ -251,21 +256,6 @@ def test_a_site_tells_nothing_to_another_site_at_its_neighbours_address(tmp_path
     network.addresses["c"] = None
     network.listens["b"] = network.addresses["a"]
     runs = [network.start(site, greet, wait=1.5) for site in "bc"]
-    heard(network, "c", f"a (what answers at {network.addresses['a']} lacks its certificate)")
+    heard(network, "c", f"a (what answers at {network.addresses['a']} lacks its certificate")
     assert all(run.exception() for run in runs)
     assert not list(read_sent(tmp_path / "c"))
-
-
-def test_the_environments_proxies_are_ignored(tmp_path, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as trap:
-        address = f"127.0.0.1:{trap.getsockname()[1]}"
-        for name in ("grpc_proxy", "https_proxy", "http_proxy"):
-            monkeypatch.setenv(name, f"http://{address}")
-        for name in ("no_proxy", "no_grpc_proxy"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("GRPC_ADDRESS_HTTP_PROXY", address)
-        monkeypatch.setenv("GRPC_ADDRESS_HTTP_PROXY_ENABLED_ADDRESSES", "127.0.0.1")
-        assert Network(tmp_path, PAIR).run(greet)["a"] == {"b": "b"}
-        trap.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            trap.accept()

@@ -12,7 +12,6 @@ from typer.testing import CliRunner
 
 import netsim
 from netsim.cli import app
-from netsim.deploy import account
 from netsim.deploy.checkpoint import sole_user
 from netsim.deploy.identity import PEM, Identity, SystemSecrets, write_identity
 from netsim.deploy.roster import differences
@@ -138,7 +137,9 @@ def test_privacy_spent_stays_spent_and_a_budget_ends_it(owners):
     both = epsilon_of(math.sqrt(2) * Guarantee(epsilon=1, delta=1e-6).mu, 1e-6)
     totals = [results[1].site.epsilon_of_all_runs for results in (first, second)]
     assert totals == pytest.approx([1, both])
-    with pytest.raises(netsim.InputError, match=r"epsilon to 1\.\d+, and its budget is 1\.5"):
+    with pytest.raises(
+        netsim.InputError, match=r"to 1\.\d+ at delta 1e-06, and its budget is 1\.5"
+    ):
         owners.run_in_threads("third")
     assert not (owners.folder / "oslo/third/sent.jsonl").exists()
 
@@ -147,23 +148,6 @@ def test_privacy_spent_stays_spent_and_a_budget_ends_it(owners):
     assert (result.metrics, result.messages) == (second[0].metrics, second[0].messages)
     with pytest.raises(netsim.InputError, match="another run: seed is 1 in it and 2 here"):
         owners.experiment("oslo", "second", {"seed": 2}).open_checkpoint()
-
-
-def test_a_run_with_no_guarantee_leaves_none_and_a_damaged_account_is_not_reset(tmp_path):
-    path, guarantee = tmp_path / "account.json", Guarantee(epsilon=1, delta=1e-6, unit="person")
-    with account.opened(path) as spent:
-        spent.charge("one", "private_ksvd", guarantee)
-        spent.charge("one", "private_ksvd", guarantee)  # after a restart
-        assert spent.epsilon(1e-6) == pytest.approx(1)
-        lax = guarantee.model_copy(update={"delta": 0.1})
-        with pytest.raises(netsim.InputError, match=r"epsilon to 4\.\d+, and its budget is 2"):
-            spent.model_copy(update={"budget": 2}).charge("lax", "private_ksvd", lax)
-        spent.charge("two", "lean_ksvd", None)
-    with account.opened(path) as spent:
-        assert spent.epsilon(1e-6) == math.inf
-    path.write_text(path.read_text()[:-9])
-    with pytest.raises(netsim.InputError, match="damaged"), account.opened(path):
-        pass
 
 
 def test_one_folder_has_one_process_and_a_torn_log_goes_on(tmp_path):
@@ -214,7 +198,7 @@ def test_a_method_gives_the_emulators_dictionaries(tmp_path, kind):
     algorithm = {"kind": kind, **SMALL, **ROUNDS.get(kind, {})}
     algorithm |= {"budget": "5kB"} if kind == "ship_samples" else {}
     owners = Owners(tmp_path, ring, sparse_samples(range(4)), algorithm, baselines=[])
-    expected, results = owners.emulated(), owners.run_in_threads(no_guarantee=True)
+    expected, results = owners.emulated(), owners.run_in_threads(no_privacy_guarantee=True)
     dictionaries = np.concatenate([result.arrays["dictionaries"] for result in results])
     np.testing.assert_allclose(dictionaries, expected.arrays["dictionaries"], atol=1e-9)
     for phase in [name for name in expected.phases if not name.startswith("reliable")]:
@@ -226,5 +210,5 @@ def test_a_method_gives_the_emulators_dictionaries(tmp_path, kind):
 def test_a_site_that_holds_a_block_of_the_dictionary_stores_that_block(tmp_path):
     algorithm = {"kind": "partial", **SMALL}
     owners = Owners(tmp_path, [[0, 1]], sparse_samples(range(2)), algorithm, baselines=[])
-    blocks = [it.arrays["dictionary"][0] for it in owners.run_in_threads(no_guarantee=True)]
+    blocks = [it.arrays["dictionary"][0] for it in owners.run_in_threads(no_privacy_guarantee=True)]
     np.testing.assert_allclose(np.concatenate(blocks), owners.emulated().arrays["dictionaries"][0])

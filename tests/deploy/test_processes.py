@@ -35,7 +35,7 @@ def test_private_sites_agree_and_a_second_run_differs_and_adds_up(tmp_path):
     algorithm = {"kind": "private_ksvd", **SMALL, "epsilon": 1}
     with Owners(tmp_path, LINE, sparse_samples(SITES), algorithm) as owners:
         first = owners.run()
-        assert owners.start("oslo").wait() == 2
+        assert owners.start("oslo").wait() == 0
         assert "pass --overwrite" in owners.said("oslo")
         second = owners.run("--overwrite")
     atoms = [{result.arrays["dictionaries"].tobytes() for result in run} for run in (first, second)]
@@ -106,7 +106,7 @@ def test_each_intruder_is_refused_in_one_line_and_the_run_goes_on(tmp_path):
     algorithm, limit = {"kind": "lean_ksvd", **SMALL}, {"message_limit": "1MB"}
     with Owners(tmp_path, LINE, sparse_samples(SITES), algorithm, deploy=limit) as owners:
         oslo, address = owners.start("oslo", ANY), owners.addresses["oslo"]
-        terms = owners.experiment("bergen", no_guarantee=True).roster.terms
+        terms = owners.experiment("bergen", no_privacy_guarantee=True).roster.terms
         encode, trusted = Values(10**7).encode, owners.identities["oslo"].certificate
         hello = write_frame(Kind.HELLO, 0, encode((terms, Life(b"token", 0), NO_LIFE)))
         eventually(lambda: "waiting for bergen" in owners.said("oslo"))

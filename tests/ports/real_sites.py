@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
-from netsim.deploy.checkpoint import Checkpoint
+from netsim.deploy.checkpoint import SiteCheckpoint
 from netsim.deploy.identity import write_identity
 from netsim.deploy.real_site import RealSite
 from netsim.deploy.roster import Roster
@@ -50,22 +50,28 @@ class Network:
         index = self.topology.index(site)
         return Roster.read(deploy, self.topology, index, self.folder / key, shared)
 
-    def start(self, site, program, data=None, *, wait=None, **shared):
-        """A future of what the program returns."""
-        roster = self.roster(site, **shared)
-        real = RealSite(
-            roster=roster,
+    def checkpoint(self, site):
+        roster = self.roster(site)
+        return SiteCheckpoint(self.folder / str(site), roster.terms, roster.identity, self.codec)
+
+    def site(self, site, **options):
+        return RealSite(
+            roster=self.roster(site),
             conditions=self.conditions,
-            checkpoint=Checkpoint(self.folder / str(site), roster.terms, self.codec),
+            checkpoint=self.checkpoint(site),
             codec=self.codec,
             layers=[functools.partial(Compression, self.codec)] if self.codec else [],
             listen=self.listens.get(site),
-            wait=wait,
             tell=self.news[site].append,
+            **options,
         )
-        return self._threads.submit(
-            lambda: asyncio.run(asyncio.wait_for(real.run(program, data), PATIENCE))
-        )
+
+    def start(self, site, program, data=None, **options):
+        """A future of what the program returns."""
+        return self.submit(self.site(site, **options).run(program, data))
+
+    def submit(self, work):
+        return self._threads.submit(lambda: asyncio.run(asyncio.wait_for(work, PATIENCE)))
 
     def run(self, program, data=None):
         runs = {site: self.start(site, program, (data or {}).get(site)) for site in self.ids}
