@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import netsim
-from algorithms.audit.listening import MATCH, Matches, best_matches, rows_in
+from algorithms.audit.listening import Matches, best_matches, rows_in
 from algorithms.data.rows import Rows
 from algorithms.data.samples import Samples
 from netsim import InputError
@@ -23,6 +23,7 @@ class Audit:
     """`own` and `control` hold the matches in the "messages" and in the "dictionary"."""
 
     result: netsim.Result
+    changes: dict[str, Any]  # to the scenario
     site: Hashable
     held: int  # the site's training samples, of which `own` may have only some
     own: dict[str, Matches]
@@ -38,12 +39,15 @@ class Audit:
         if not isinstance(data, Samples):
             raise InputError("an audit needs data whose samples are rows of numbers")
         index, rng = _chosen(data, setting.sites, site), setting.rng("audit")
-        never_held = Rows.joined([data.held_out_rows(other) for other in setting.hosted])
-        if not len(never_held):
+        here = data.held_out_rows(index)
+        elsewhere = [data.held_out_rows(other) for other in setting.hosted if other != index]
+        if not len(here):
             raise InputError("the control needs held-out samples; raise evaluation.holdout")
         # As many of each, so that the two counts compare.
-        count = min(len(data.rows(index)), len(never_held), MOST_SAMPLES)
-        own, control = data.rows(index).sample(rng, count), never_held.sample(rng, count)
+        count = min(len(data.rows(index)), sum(map(len, [here, *elsewhere])), MOST_SAMPLES)
+        own, control = data.rows(index).sample(rng, count), here.sample(rng, min(count, len(here)))
+        if lacking := count - len(control):  # the site's own come first, as most like its others
+            control = np.vstack([control, Rows.joined(elsewhere).sample(rng, lacking)])
 
         result = netsim.run(scenario, set=changes, tap=[setting.sites[index]])
         sent, unread = rows_in((message.payload for message in result.overheard), data.dim)
@@ -51,6 +55,7 @@ class Audit:
         places = {"messages": sent, "dictionary": rows_in([final], data.dim)[0]}
         return cls(
             result,
+            changes,
             setting.sites[index],
             len(data.rows(index)),
             {place: best_matches(own, rows) for place, rows in places.items()},
@@ -62,6 +67,19 @@ class Audit:
     @property
     def tried(self) -> int:
         return len(self.own["messages"].samples)
+
+    def recovered(self, group: Mapping[str, Matches], *places: str) -> np.ndarray:
+        """Which of `own` or `control` pass the threshold in these places, or in any."""
+        passed = [group[it].likeness > self.control[it].threshold for it in places or group]
+        return np.any(passed, axis=0)
+
+    @property
+    def chance(self) -> float:
+        """How likely so many matches are without a leak, by Fisher's exact test."""
+        from scipy.stats import hypergeom
+
+        own, control = (self.recovered(group).sum() for group in (self.own, self.control))
+        return float(hypergeom.sf(own - 1, 2 * self.tried, self.tried, own + control))
 
     @property
     def warnings(self) -> list[str]:
@@ -80,21 +98,21 @@ class Audit:
             "site": self.site if isinstance(self.site, int) else str(self.site),
             "messages": len(self.result.overheard),
             "unread_bytes": self.unread_bytes,
-            "threshold": MATCH,
             "samples_held": self.held,
             "samples_tried": self.tried,
-            "samples_recovered": _anywhere(self.own),
-            "samples_recovered_by_chance": _anywhere(self.control),
+            **self._counts(),
+            "chance": self.chance,
             **{
-                f"from_{place}": {
-                    "samples_recovered": self.own[place].recovered,
-                    "samples_recovered_by_chance": self.control[place].recovered,
-                }
-                for place in self.own
+                f"from_{place}": {"threshold": found.threshold, **self._counts(place)}
+                for place, found in self.control.items()
             },
             "warnings": self.warnings,
             "scenario": self.result.scenario,
         }
+
+    def _counts(self, *places: str) -> dict[str, int]:
+        groups = {"samples_recovered": self.own, "samples_recovered_by_chance": self.control}
+        return {name: int(self.recovered(it, *places).sum()) for name, it in groups.items()}
 
 
 def _chosen(data: Samples, sites: tuple[Hashable, ...], name: str | None) -> int:
@@ -105,7 +123,3 @@ def _chosen(data: Samples, sites: tuple[Hashable, ...], name: str | None) -> int
     if name not in holders:
         raise InputError(f"no site {name!r} holds samples; try {', '.join(list(holders)[:10])}")
     return holders[name]
-
-
-def _anywhere(matches: Mapping[str, Matches]) -> int:
-    return int((np.max([found.likeness for found in matches.values()], axis=0) > MATCH).sum())

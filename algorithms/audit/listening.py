@@ -10,7 +10,7 @@ import numpy as np
 
 from algorithms.coding.atoms import unit
 
-MATCH = 0.97  # the |cos| above which a sample counts as recovered
+TWIN = 0.9999  # the |cos| from which a match is a copy
 BLOCK = 2048  # rows compared at once
 HEADER = 64  # bytes; anything shorter that is not an array can't hold a sample
 
@@ -24,8 +24,9 @@ class Matches:
     likeness: np.ndarray
 
     @property
-    def recovered(self) -> int:
-        return int((self.likeness > MATCH).sum())
+    def threshold(self) -> float:
+        """Of a control: its best match. A sample that the data holds twice would hide all leaks."""
+        return float(self.likeness[self.likeness < TWIN].max(initial=0))
 
 
 def best_matches(samples: np.ndarray, candidates: np.ndarray) -> Matches:

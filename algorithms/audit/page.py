@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import netsim
 from algorithms.audit.findings import Audit
-from algorithms.audit.listening import MATCH, Matches
+from algorithms.audit.listening import Matches
 from algorithms.coding.atoms import unit
 from netsim import Chart
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN = 6
+UNLIKELY = 0.01  # the chance below which matches count as a leak
 PLACES = {"messages": "its messages", "dictionary": "the final dictionary"}
 NO_PROOF = (
     "Finding nothing is no proof of privacy. This audit only looks for samples that stand in an "
@@ -26,24 +29,46 @@ NO_PROOF = (
 
 
 def answer(audit: Audit) -> str:
-    found = audit.summary()
-    own, chance = found["samples_recovered"], found["samples_recovered_by_chance"]
     facts = (
-        f"{own:,} of {audit.tried:,} samples of site {audit.site} can be read off its messages or "
-        f"the final dictionary, against {chance:,} of {audit.tried:,} that it never held."
+        f"{audit.recovered(audit.own).sum():,} of {audit.tried:,} samples of site {audit.site} "
+        "show in its messages or the final dictionary more clearly than any of as many samples "
+        "that it never held."
     )
-    if own <= chance:
-        return f"{facts} That is no more than chance."
-    # Two standard deviations of the difference between two counts.
-    clear = own - chance > 2 * math.sqrt(own + chance)
-    return f"{facts} {'The method leaks samples.' if clear else 'That gap may be chance.'}"
+    if audit.chance < UNLIKELY:
+        return f"{facts} The method leaks samples."
+    return f"{facts} That {'is no more than' if audit.chance > 0.1 else 'may be'} chance."
+
+
+def next_step(audit: Audit, scenario: Path, settings: list[str], out: Path) -> list[str]:
+    """What to do about a leak, and the command for it, which has passed a run's checks."""
+    if audit.chance >= UNLIKELY:
+        return []
+
+    def command(name: str, more: Mapping[str, Any], *options: str) -> str:
+        pairs = [*settings, *(f"{key}={value}" for key, value in more.items())]
+        words = (word for pair in pairs for word in ("--set", pair))
+        return shlex.join(["netsim", name, str(scenario), *words, *options])
+
+    kind = "private" if "model" in audit.result.scenario["algorithm"] else "private_ksvd"
+    private = {"algorithm.kind": kind, "algorithm.epsilon": 1}
+    try:
+        netsim.load_task(scenario, set=audit.changes | private)
+    except netsim.InputError as error:
+        cause = str(error).rpartition("as changed: ")[2]
+        return [
+            f"Privacy at epsilon 1 would stop that, but is refused here: {cause}. Until then, "
+            "keep the data at home. This shows what each site gets alone, as `local`:",
+            command("run", {"baselines": "[local]"}),
+        ]
+    again = "--site", str(audit.site), "--out", f"{out}-private"
+    return ["Learn privately instead. This audits that:", command("audit", private, *again)]
 
 
 def counts(audit: Audit) -> dict[str, list[Any]]:
     return {
         "read off": list(PLACES.values()),
-        "own samples": [f"{audit.own[place].recovered:,}" for place in PLACES],
-        "samples never held": [f"{audit.control[place].recovered:,}" for place in PLACES],
+        "threshold": [f"{audit.control[place].threshold:.3f}" for place in PLACES],
+        "own samples above it": [f"{audit.recovered(audit.own, it).sum():,}" for it in PLACES],
     }
 
 
@@ -53,8 +78,9 @@ def blocks(audit: Audit) -> Iterator[Any]:
     yield (
         f"Site {audit.site} holds {audit.held:,} training samples, and sent "
         f"{len(audit.result.overheard):,} messages. A sample counts as recovered if the cosine "
-        f"between it and a row of some array is above {MATCH} in size. The control is held-out "
-        "samples, which no site learned from: it shows how often data of this kind matches anyway."
+        "between it and a row of some array is above the threshold in size. That is the best "
+        "match among held-out samples, which no site learned from, so data of this kind matches "
+        f"no better by itself. The chance of so many matches without a leak is {audit.chance:.1g}."
     )
     for place, words in PLACES.items():
         if audit.own[place].likeness.any():
@@ -103,7 +129,7 @@ def _spread(audit: Audit) -> Chart:
         axes = figure.subplots()
         for (name, likeness), line in zip(table.items(), ("-", "--"), strict=True):
             axes.plot(np.arange(1, audit.tried + 1), likeness, line, label=name)
-        axes.axhline(MATCH, color="grey", linewidth=0.8)
+        axes.axhline(audit.control["messages"].threshold, color="grey", linewidth=0.8)
         axes.set(xlabel="samples, the best matched first", ylabel="cosine with the closest row")
         axes.legend()
 

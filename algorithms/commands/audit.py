@@ -35,10 +35,13 @@ def audit(
     found = Audit.of(file, dict(map(_change, settings or ())), site)
     (out / "audit.json").write_text(json.dumps(found.summary(), indent=2), encoding="utf-8")
     title, answer = f"Audit of {found.result.algorithm}", page.answer(found)
-    path = netsim.write_report(out, title, answer, page.blocks(found), found.warnings)
+    advice = page.next_step(found, file, settings or [], out)
+    path = netsim.write_report(out, title, answer, [*advice, *page.blocks(found)], found.warnings)
     console = Console(markup=False, highlight=False, emoji=False)
-    for text in (answer, page.NO_PROOF, *(f"warning: {it}" for it in found.warnings)):
-        console.print("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), end="\n\n")
+    warnings = (f"warning: {it}" for it in found.warnings)
+    for text in (answer, *(advice or [page.NO_PROOF]), *warnings):
+        printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+        console.print(printable, end="\n\n", soft_wrap=text in advice[1:])  # a command stays whole
     print(f"The page is {path}")
 
 

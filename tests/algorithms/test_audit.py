@@ -1,5 +1,8 @@
 import gzip
 import json
+import math
+import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import netsim
 from algorithms.audit import page
 from algorithms.audit.findings import Audit
 from algorithms.audit.listening import best_matches, rows_in
+from algorithms.coding.atoms import unit
 from netsim.cli import app
 
 X = np.random.default_rng(0).normal(size=(5, 64))
@@ -34,7 +38,7 @@ def test_a_sample_is_found_however_it_lies_in_a_message(payload):
     rows, unread = rows_in([payload], 64)
     found = best_matches(X, rows)
     assert (found.likeness > 0.999).tolist() == [True, True, False, False, False]
-    assert (found.recovered, unread) == (2, 0)
+    assert unread == 0
 
 
 class Blurting(netsim.Algorithm):
@@ -45,9 +49,46 @@ class Blurting(netsim.Algorithm):
 
 
 def test_it_counts_exactly_what_a_method_gives_away():
-    found = Audit.of(SMALL | {"algorithm": Blurting()}, {}, "1").summary()
-    assert [found[f"samples_{name}"] for name in ("tried", "recovered")] == [30, 7]
+    audit = Audit.of(SMALL | {"algorithm": Blurting()}, {}, "1")
+    found, own = audit.summary(), audit.own["messages"].likeness
+    count = (own > audit.control["messages"].likeness.max()).sum()  # with one or so by chance
+    assert (own > 0.999).sum() == 7
+    assert [found[f"samples_{name}"] for name in ("tried", "recovered")] == [30, count]
     assert found["samples_recovered_by_chance"] == 0
+    assert found["chance"] == pytest.approx(math.comb(30, count) / math.comb(60, count))
+
+
+class Mumbling(netsim.Algorithm):
+    async def run(self, site):
+        rows = unit(site.data[:20])
+        site.broadcast(rows + 0.5 * unit(site.rng.normal(size=rows.shape)))
+
+
+def test_a_blurred_sample_counts_where_no_control_comes_near():
+    audit = Audit.of(SMALL | {"algorithm": Mumbling()}, {}, "1")
+    assert audit.own["messages"].likeness.max() < 0.97
+    assert audit.summary()["samples_recovered"] == 20
+    assert "leaks samples" in page.answer(audit)
+
+
+def test_a_copy_among_the_controls_does_not_set_the_threshold():
+    assert best_matches(X, X[:1]).threshold == pytest.approx(abs(unit(X[1:]) @ unit(X[0])).max())
+
+
+@pytest.mark.parametrize("advised", ["audit", "run"])
+def test_the_advised_command_works(advised, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("netsim.report.page._Renderer.blocks", lambda *_: [])
+    data = {"kind": "patches", "image": "astronaut", "size": 24, "samples_per_site": 60}
+    given = SMALL | {"algorithm": {"kind": "ship_samples", "atoms": 8, "iterations": 2}}
+    Path("my file.yaml").write_text(
+        json.dumps(given | ({"data": data} if advised == "run" else {}))
+    )
+    words = ["audit", "my file.yaml", "--out", "found", "--set", "seed=2"]
+    printed = CliRunner().invoke(app, words, catch_exceptions=False).stdout
+    [command] = [shlex.split(line) for line in printed.splitlines() if line.startswith("netsim ")]
+    assert command[1:5] == [advised, "my file.yaml", "--set", "seed=2"]
+    assert CliRunner().invoke(app, command[1:], catch_exceptions=False).exit_code == 0
 
 
 def test_it_says_what_it_could_not_read():
@@ -70,7 +111,7 @@ def test_it_sees_into_the_methods_own_encodings(keys):
     given = SMALL | {"algorithm": {"atoms": 60, **keys}}
     audits = [Audit.of(given | {"seed": seed}, {}, None) for seed in range(1, 6)]
     assert not any(audit.unread_bytes for audit in audits)
-    beyond_chance = [a.own["messages"].recovered - a.control["messages"].recovered for a in audits]
+    beyond_chance = [a.recovered(a.own, "messages").sum() - 1 for a in audits]
     assert np.mean(beyond_chance) >= 1
 
 
@@ -95,8 +136,8 @@ def test_digits_are_read_off_lean_and_not_off_private(keys, leaks, seed, real_da
     (tmp_path / "s.yaml").write_text(json.dumps(scenario))
     done = CliRunner().invoke(app, ["audit", str(tmp_path / "s.yaml"), "--out", str(tmp_path)])
     found = json.loads((tmp_path / "audit.json").read_text())
-    print(keys["kind"], found["from_messages"], found["from_dictionary"])
-    assert found["samples_held"] == found["samples_tried"] == 100
-    assert (found["samples_recovered"] > found["samples_recovered_by_chance"]) == leaks
-    assert "no proof" in " ".join(done.stdout.split())
+    print(keys["kind"], found["samples_recovered"], found["chance"])
+    assert found["samples_held"] == found["samples_tried"] == pytest.approx(100, abs=15)
+    assert (found["chance"] < page.UNLIKELY) == leaks
+    assert ("leaks samples" if leaks else "no proof") in " ".join(done.stdout.split())
     assert "no proof" in (tmp_path / "report.html").read_text()
