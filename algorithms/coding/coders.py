@@ -67,19 +67,22 @@ class Pursuit(Coder):
     kind: str = "omp"  # or ormp
     sparsity: int
     max_error: float | None = None  # of the squared residual
+    nonnegative: bool = False
 
     def __str__(self) -> str:
-        return self.kind.upper()
+        return "non-negative ORMP" if self.nonnegative else self.kind.upper()
 
     def _solve(self, rows: np.ndarray) -> np.ndarray:
         atoms, lengths = unit(self.atoms), np.linalg.norm(self.atoms, axis=1)
         limits = (self.sparsity, 0.0) if self.max_error is None else (len(atoms), self.max_error)
-        plain = np.isfinite(rows).all(axis=1) & (self.kind == "omp")
-        codes = np.empty((len(rows), len(atoms)))
+        plain = np.isfinite(rows).all(axis=1) & (self.kind == "omp" and not self.nonnegative)
+        codes, options = np.empty((len(rows), len(atoms))), {"nonnegative": self.nonnegative}
         if plain.any():
             codes[plain] = omp(rows[plain], atoms, *limits).dense()
         if not plain.all():
-            codes[~plain] = ormp(rows[~plain], atoms, *limits, center=self.center).dense()
+            codes[~plain] = ormp(
+                rows[~plain], atoms, *limits, center=self.center, **options
+            ).dense()
         return codes / np.where(lengths > 0, lengths, 1)
 
 

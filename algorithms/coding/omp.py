@@ -11,6 +11,7 @@ from algorithms.coding import compiled
 from algorithms.coding.codes import Codes, as_rows, has_gaps
 
 CORRELATIONS = 2**15  # computed at once, to stay in cache
+NONE_BARRED = np.zeros((0, 0), bool)
 Block = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -39,6 +40,7 @@ def ormp(
     tolerance: float = 0,
     *,
     center: bool = False,
+    nonnegative: bool = False,
 ) -> Codes:
     """As `omp`, but each step takes the atom that most lowers the residual after refitting.
 
@@ -48,17 +50,37 @@ def ormp(
     samples, atoms = as_rows(samples), as_rows(atoms)
     (count, dim), size = samples.shape, len(atoms)
     flops = size * size * dim + count * size * (2 * dim + sparsity * (sparsity + 7))
-    return Codes(samples, atoms, *_ormp(samples, atoms, sparsity, tolerance, center), flops)
+    solve = _nonnegative if nonnegative else _ormp
+    return Codes(samples, atoms, *solve(samples, atoms, sparsity, tolerance, center), flops)
 
 
 def _ormp(
-    samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float, center: bool = False
+    samples: np.ndarray,
+    atoms: np.ndarray,
+    sparsity: int,
+    tolerance: float,
+    center: bool = False,
+    barred: np.ndarray = NONE_BARRED,
 ) -> tuple[np.ndarray, np.ndarray]:
     from algorithms.coding import solvers
 
-    settings = (center, min(sparsity, *atoms.shape), float(tolerance))
-    found = [solvers.ormp(*block, *settings) for block in correlated(samples, atoms)]
+    settings, found, first = (center, min(sparsity, *atoms.shape), float(tolerance)), [], 0
+    for block in correlated(samples, atoms):
+        found.append(solvers.ormp(*block, *settings, barred[first : first + len(block[0])]))
+        first += len(block[0])
     chosen, coefficients = map(np.concatenate, zip(*found, strict=True))
+    return chosen, coefficients
+
+
+def _nonnegative(
+    samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float, center: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """An atom whose coefficient later ones make negative is barred, and its sample coded again."""
+    settings, barred = (sparsity, tolerance, center), np.zeros((len(samples), len(atoms)), bool)
+    chosen, coefficients = _ormp(samples, atoms, *settings, barred)
+    while len(again := np.flatnonzero((coefficients < 0).any(axis=1))):
+        barred[again, chosen[again, coefficients[again].argmin(axis=1)]] = True
+        chosen[again], coefficients[again] = _ormp(samples[again], atoms, *settings, barred[again])
     return chosen, coefficients
 
 

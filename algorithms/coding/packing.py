@@ -8,11 +8,19 @@ import zlib
 import numpy as np
 
 TRIED = 2**13  # numbers on which each basis is tried
+GAPS = 255  # as the first byte, in place of the number of a basis
 
 
 def pack(rows: np.ndarray) -> bytes:
-    """Scale the rows first: rounding adds an error of variance up to 1/12 to each number."""
+    """Scale the rows first: rounding adds an error of variance up to 1/12 to each number.
+
+    If some are NaN, a bit for each number says which, and their row's mean is sent in their place.
+    """
     dim = rows.shape[1]
+    if (missing := np.isnan(rows)).any():
+        where = zlib.compress(np.packbits(missing).tobytes())
+        means = np.ma.masked_invalid(rows).mean(axis=1, keepdims=True).filled(0)
+        return bytes([GAPS]) + where + pack(np.where(missing, means, rows))
     some = rows[:: 1 + rows.size // max(TRIED, 8 * dim)]
     best = min(range(len(_shapes(dim))), key=lambda basis: len(_packed(some, basis)))
     return _packed(rows, best)
@@ -22,6 +30,11 @@ def unpack(data: bytes, dim: int) -> np.ndarray:
     """The rounded rows, each of `dim` numbers."""
     from scipy.fft import idctn
 
+    if data[0] == GAPS:
+        inflate = zlib.decompressobj()
+        bits = np.unpackbits(np.frombuffer(inflate.decompress(data[1:]), np.uint8))
+        rows = unpack(inflate.unused_data, dim)
+        return np.where(bits[: rows.size].reshape(rows.shape), np.nan, rows)
     basis, width = data[:2]
     planes = np.frombuffer(zlib.decompress(data[2:], -zlib.MAX_WBITS), np.uint8).reshape(width, -1)
     folded = np.ascontiguousarray(planes.T).view(f"<u{width}").astype(np.int64)

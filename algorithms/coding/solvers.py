@@ -27,11 +27,15 @@ def ormp(
     center: bool,
     sparsity: int,
     tolerance: float,
+    barred: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's atoms, padded with -1, and their coefficients.
 
     `basis` is as in `kernels.omp`. `room` is each atom's squared length outside the span of those
     chosen, so that taking it would lower the squared residual by `left**2 / room`.
+
+    `barred` is empty, or else marks atoms for each sample. Those are then passed over, and so are
+    any that would enter with a negative coefficient.
     """
     count, (dim, size) = len(samples), columns.shape
     chosen, coefficients = np.full((count, sparsity), -1, np.int32), np.zeros((count, sparsity))
@@ -40,13 +44,17 @@ def ormp(
     bits, mask = gain.view(np.int64), 1
     while mask < size:
         mask = 2 * mask + 1
+    lowest = 0.0 if len(barred) else -np.inf
     for s in range(count):
         known, energy = _restrict(samples[s], columns, lengths, center, work, left[s], room)
+        for k in range(size if len(barred) else 0):
+            room[k] *= not barred[s, k]
         used, floor, enough = 0, 1e-20 * energy, tolerance * known / dim
         # With more atoms than half its known entries, a fit says little about the missing ones.
         for t in range(sparsity if known == dim else min(sparsity, max(1, known // 2))):
             for k in range(size):
-                gain[k] = left[s, k] ** 2 / room[k] if room[k] > IN_SPAN else 0.0
+                useful = (room[k] > IN_SPAN) & (left[s, k] > lowest)
+                gain[k] = left[s, k] ** 2 / room[k] if useful else 0.0
             top = 0
             for k in range(size):
                 top = max(top, (bits[k] & (MAGNITUDE - mask)) | (mask - k))

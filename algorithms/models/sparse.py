@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import Field
 from algorithms.coding.atoms import unit
 from algorithms.coding.coders import Coder, Pursuit, noise_bound
 from algorithms.coding.codes import Codes
-from algorithms.coding.omp import PURSUITS, PursuitName
+from algorithms.coding.omp import PURSUITS, PursuitName, ormp
 from algorithms.models.bounded import Bounds
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
@@ -40,6 +41,11 @@ class Sparse(Model):
     atoms: Atoms
     sparsity: Sparsity = 3
     pursuit: PursuitKey = "omp"
+    nonnegative: bool = Field(
+        False,
+        description="No atom and no code has a negative entry, as suits spectra and counts. "
+        "Codes are then picked by ormp.",
+    )
 
     @property
     def size(self) -> int:
@@ -52,8 +58,17 @@ class Sparse(Model):
                 "sparsity",
             )
 
+    def start(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        atoms = rng.normal(size=(self.atoms, math.prod(shape)))
+        return unit(np.abs(atoms) if self.nonnegative else atoms)
+
     def encode(self, rows: np.ndarray, parameters: Parameters) -> Codes:
+        if self.nonnegative:
+            return ormp(rows, parameters.directions, self.sparsity, nonnegative=True)
         return PURSUITS[self.pursuit](rows, parameters.directions, self.sparsity)
+
+    def project(self, directions: np.ndarray) -> np.ndarray:
+        return unit(np.maximum(directions, 0) if self.nonnegative else directions)
 
     def split(self, parameters: Parameters, rng: np.random.Generator) -> Parameters:
         atoms, usage = (array.copy() for array in parameters)
@@ -80,5 +95,6 @@ class Sparse(Model):
             center=center,
             kind=self.pursuit,
             sparsity=self.sparsity,
+            nonnegative=self.nonnegative,
             max_error=None if noise is None else noise_bound(noise, atoms.shape[1]),
         )

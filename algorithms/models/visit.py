@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from algorithms.coding.atoms import needless
+from algorithms.coding.atoms import needless, unit
 from algorithms.data.rows import Rows
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters, Sums
@@ -17,6 +17,7 @@ BLOCK = 2**21  # numbers that are held as floats at once
 OVERSHOOT = 1.5  # of a direction's least-squares step, since its codes will follow it
 EARLY = 0.6  # the share of a run in which directions are renewed; the rest lets them settle
 RENEWED = 15  # one direction in so many is renewed in a visit, at most
+PARALLEL = 0.9  # the length of the mean of unit rows, above which they count as that
 # Each of these goes from its first value to its second in the course of a run.
 MEMORY = 0.25, 1.0  # the visits whose usage is remembered, as a share of `remembered`
 ANCHOR = 0.05, 0.3  # the share of that usage which pulls a direction back to where it arrived
@@ -34,6 +35,21 @@ class Cargo(NamedTuple):
     directions: np.ndarray
     usage: np.ndarray
     error: float  # the squared residuals
+
+
+def from_rows(model: Model, rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """First directions: these rows where the model allows that, and `otherwise` for the rest.
+
+    Rows that share a large offset are nearly parallel, and from such a start little is learned.
+    Their mean is then one direction, and the others are what is left of them without it.
+    """
+    if not (model.interchangeable and len(rows)):
+        return otherwise
+    rows = unit(np.nan_to_num(rows))
+    if np.linalg.norm(mean := rows.mean(axis=0)) > PARALLEL:
+        mean = unit(mean)
+        rows = np.vstack([mean, rows[1:] - np.outer(rows[1:] @ mean, mean)])
+    return model.settled(np.vstack([rows, otherwise[len(rows) :]]), otherwise)
 
 
 class Visit:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 from pydantic import Field
 
+from algorithms.coding.atoms import unit
+from algorithms.coding.omp import ormp
 from algorithms.coding.packing import pack, unpack
 from algorithms.common.learner import State
 from algorithms.data.rows import Rows
@@ -23,6 +26,8 @@ from netsim.protocols import Encoded, Traffic, Tree
 TRIAL = 500  # rows from which a site estimates the energy and the packed size of them all
 OWN_ROWS = 10_000  # that the collector uses at least, since they cost nothing
 ENOUGH = 100  # samples for each atom, with which shipping has matched the relay in our trials
+SIMPLE = 3  # rows by which another is explained, to see how much of it is easy
+UNEXPLAINED = 6  # times what they leave, which counts as its energy if that is less
 FINEST = 4  # the most by which spare bytes divide the rounding step
 
 
@@ -41,7 +46,11 @@ class Ship(Visiting):
         None, description="For the whole run, on the wire. By default every sample is sent."
     )
     noise: float = Field(
-        0.04, gt=0, le=1, description="The share of the samples' energy that rounding may add."
+        0.04,
+        gt=0,
+        le=1,
+        description="The share of the samples' energy that rounding may add. It is less where "
+        "a few samples explain nearly all of the others.",
     )
 
     def connect(self, site: Site) -> Tree:
@@ -78,13 +87,13 @@ class Ship(Visiting):
         """What all sites agree to send, and the bytes that this one may use."""
         some, dim = rows.sample(site.rng, TRIAL), rows.shape[1]
         scale = len(rows) / max(1, len(some))
-        own = np.array([scale * np.vdot(some, some), len(rows) * dim, len(site.neighbors)])
-        if (totals := await tree.reduce(own, sum)) is None:
+        own = np.array([scale * self._allowed(some), len(rows) * dim, len(site.neighbors)])
+        if (totals := await _total(tree, own, sum)) is None:
             return None
-        step = self._step(*totals[:2])
+        step = _step(*totals[:2])
         size = scale * len(pack(some / step))
         own = np.array([[size, len(rows) * dim], [0, 0]])
-        if (carried := await tree.reduce(own, _add_hops)) is None:
+        if (carried := await _total(tree, own, _add_hops)) is None:
             return None
         cost, numbers = carried[1]
         overhead = _overhead(site.n_sites, int(totals[2]))
@@ -99,8 +108,18 @@ class Ship(Visiting):
         quota = size + (for_rows - cost) * len(rows) * dim / numbers if len(rows) and numbers else 0
         return Plan(1, step / 2**bits, allowance), quota
 
-    def _step(self, energy: float, numbers: float) -> float:
-        return math.sqrt(12 * self.noise * energy / max(1, numbers)) or 1.0
+    def _allowed(self, rows: np.ndarray) -> float:
+        """The squared error that rounding may add to these rows.
+
+        An offset, or a smooth signal, holds most of the energy and needs little learning. So what
+        a few of the rows leave unexplained of the rest sets a limit too.
+        """
+        allowed, (some, rest) = self.noise * np.nansum(rows**2), np.split(rows, [len(rows) // 4])
+        if not len(some):
+            return float(allowed)
+        simple = ormp(rest, unit(np.nan_to_num(some)), min(SIMPLE, rows.shape[1] // 4 + 1))
+        left = simple.errors().mean() * len(rows)
+        return float(np.clip(self.noise * UNEXPLAINED * left, 1e-8 * allowed, allowed))
 
     def _least_reserve(self, sites: int, dim: int) -> float:
         return (sites - 1) * (self.model.size * (dim / 2 + 1) + 2 * SCALES.size)
@@ -141,7 +160,7 @@ class Ship(Visiting):
     ) -> tuple[float, float]:
         """Estimated payload bytes: of all but the samples, and of sending every one of those."""
         hosted, some = task.setting.hosted, trial_rows(task, TRIAL)
-        step = self._step(np.vdot(some, some), some.size) / finer
+        step = _step(self._allowed(some), some.size) / finer
         hops = nx.shortest_path_length(topology.graph, topology.ids[0])
         carried = sum(hops[topology.ids[index]] * len(task.data.rows(index)) for index in hosted)
         fixed = _overhead(topology.sites, topology.links).payload_bytes
@@ -181,6 +200,21 @@ def cheapest(model: Model, topology: Topology, task: Representation) -> list[str
 def _overhead(sites: int, links: int) -> Traffic:
     """All but the rows and the model: the tree, and four times up and down it with probes."""
     return Tree.set_up(links) + ((sites - 1) * Traffic(12, 130)).acknowledged()
+
+
+async def _total(tree: Tree, own: np.ndarray, add: Callable[[list], Any]) -> np.ndarray | None:
+    """Of sizes and counts. What can't be one is left out, and a site's own replaces the total."""
+
+    def is_size(x: np.ndarray) -> bool:
+        return bool(((x >= 0) & (x < np.inf)).all())
+
+    total = await tree.reduce(own, lambda parts: add([own, *filter(is_size, parts[1:])]))
+    return total if total is None or is_size(total) else own
+
+
+def _step(allowed: float, numbers: float) -> float:
+    """Rounding to it adds about this squared error to so many numbers."""
+    return math.sqrt(12 * allowed / max(1, numbers)) or 1.0
 
 
 def _add_hops(parts: list[np.ndarray]) -> np.ndarray:

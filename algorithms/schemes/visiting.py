@@ -14,10 +14,10 @@ from algorithms.coding.packing import pack, unpack
 from algorithms.common.learner import State
 from algorithms.common.needs import FOR_A_TREE, Need
 from algorithms.data.rows import Rows
-from algorithms.models.visit import BATCH, BLOCK, Cargo, Visit
+from algorithms.models.visit import BATCH, BLOCK, Cargo, Visit, from_rows
 from algorithms.schemes.scheme import Scheme
 from algorithms.tasks.representation import Representation
-from netsim import Count, Site, Topology
+from netsim import Count, InputError, Site, Topology
 from netsim.protocols import Encoded
 
 LEAST_BATCHES = 8  # in a visit
@@ -72,14 +72,12 @@ class Visiting(Scheme):
     def first_cargo(self, site: Site, rows: Rows) -> Cargo:
         """The directions of `init`; or else samples, if the model allows, or its own start."""
         model, first = self.model, self.initial_dictionary(site, rows.shape[1])
-        drawn, usage = np.nan_to_num(rows.sample(site.rng, model.size)), 0.0
-        if self.init:  # counted as used, so that the first site does not bend them all to itself
-            usage = np.vdot(drawn, drawn) * len(rows) / max(1, len(drawn)) / model.size
-        elif model.interchangeable:
-            first[: len(drawn)] = model.settled(drawn, first[: len(drawn)])
-        return Cargo(
-            first, np.full(model.size + model.tallies, 0.0 if model.tallies else usage), 0.0
-        )
+        drawn, usage = rows.sample(site.rng, model.size), np.zeros(model.size + model.tallies)
+        if not self.init:
+            return Cargo(from_rows(model, drawn, first), usage, 0.0)
+        if not model.tallies:  # counted as used, or the first site would bend them all to itself
+            usage += np.nansum(drawn**2) * len(rows) / max(1, len(drawn)) / model.size
+        return Cargo(first, usage, 0.0)
 
     async def visit(self, site: Site, rows: Rows, cargo: Cargo, number: int, visits: int) -> Cargo:
         """The cargo after these rows, as one of so many `visits`."""
@@ -103,6 +101,13 @@ class Visiting(Scheme):
         return Cargo(state.dictionary, state.usage, error)
 
     def check(self, topology: Topology, task: Any) -> list[str]:
+        size, rows = self.model.size, task.training_samples
+        from_samples = self.model.interchangeable and not self.init
+        if from_samples and rows < 2 * size and len(task.setting.hosted) == topology.sites:
+            raise InputError(
+                f"{rows:,} training rows are too few for {size:,} atoms, which would be copies of "
+                f"them; bring more rows, or learn at most {rows // 2:,}"
+            )
         unused = f"{self.kind} rounds what it sends by itself, so algorithm.compression is not used"
         return super().check(topology, task) + [unused] * bool(self.compression)
 

@@ -143,6 +143,15 @@ class Classification(netsim.Task):
             **({"image_shape": np.array(shape)} if shape else {}),
         }
 
+    def doubts(self, arrays: Mapping[str, np.ndarray], sites: Sequence[int]) -> Iterable[str]:
+        """Those of the first class that has any."""
+        for label, (name, part) in enumerate(zip(self.data.classes, self.parts, strict=True)):
+            own = {"dictionaries": arrays["dictionaries"][:, self._atom_class == label]}
+            own |= {"usage": arrays["usage"][:, label]} if "usage" in arrays else {}
+            if found := list(part.doubts(own, sites)):
+                return [f"for class {name}, {doubt}" for doubt in found]
+        return ()
+
     @classmethod
     def figures(cls, result: Result) -> Iterable[Chart]:
         return [*detection.charts(result), *pictures.atom_charts(result)]

@@ -33,6 +33,10 @@ class Discrimination(Online):
         self._samples = np.concatenate([self.data.held_out[i] for i in setting.hosted])
         self._for_curves = setting.rng("curve").permutation(len(self._labels))
 
+    @property
+    def fits_rows(self) -> bool:
+        return False  # its atoms serve the classifier
+
     def judge(self, snapshot: Snapshot) -> dict[str, float | Mean]:
         most = None if snapshot.final else self.setting.evaluation.samples
         tested = self._for_curves[:most]

@@ -53,6 +53,10 @@ class Online(Representation):
     def raw_bytes(self, index: int) -> int:
         return super().raw_bytes(index) if index in self.sources else 0
 
+    @property
+    def fits_rows(self) -> bool:
+        return not self.drift
+
     def evaluate(self, snapshot: Snapshot) -> dict[str, float | Mean]:
         return self.judge(self._without_drift(snapshot) if self.drift else snapshot)
 

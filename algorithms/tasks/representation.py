@@ -16,6 +16,7 @@ from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
 from algorithms.tasks import pictures
 from algorithms.tasks.denoising import denoise, psnr
+from algorithms.tasks.doubts import doubts
 from algorithms.tasks.meanings import MEANINGS
 from algorithms.tasks.shaped import shaped
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
@@ -150,6 +151,16 @@ class Representation(netsim.Task):
                 arrays["clean_image"], arrays["noisy_image"] = data.clean, data.noisy
                 arrays["denoised_image"] = denoise(data, self.model, parameters_in(state))
         return arrays
+
+    def doubts(self, arrays: Mapping[str, np.ndarray], sites: Sequence[int]) -> Iterable[str]:
+        usage = arrays.get("usage", np.zeros((len(arrays["dictionaries"]), 0)))
+        finished = [Parameters(arrays["dictionaries"][index], usage[index]) for index in sites]
+        return doubts(self.model, finished, self.data, self.setting, self.fits_rows)
+
+    @property
+    def fits_rows(self) -> bool:
+        """Whether the model is meant to fit the rows as the data holds them."""
+        return True
 
     @classmethod
     def figures(cls, result: Result) -> Iterable[Chart]:

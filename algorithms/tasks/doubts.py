@@ -1,0 +1,106 @@
+"""The one check on every finished model, whatever method learned it and whatever befell the run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from algorithms.coding.atoms import unit
+from algorithms.data.rows import Rows
+from algorithms.data.samples import Samples
+from algorithms.models.model import Model
+from algorithms.models.sums import Parameters
+from algorithms.models.visit import Cargo, Visit, from_rows
+from netsim import Setting
+
+JUDGED = 5  # sites
+ROWS = 1000  # on which they are tried
+VISITS, BATCHES = 10, 6  # in which the rival learns
+WORSE = 1.1  # times the rival's error
+FEW = 10  # rows for each direction, above which none is looked for among the rows
+COPY = 0.06  # the share of a row that a copy of it misses, at most
+CAUSES = (
+    "too few iterations, faults, lies, a coarse codec, or privacy's noise on too little data "
+    "can cause that"
+)
+
+
+def doubts(
+    model: Model, finished: Sequence[Parameters], data: Samples, setting: Setting, fit: bool = True
+) -> Iterator[str]:
+    """Warnings about live sites' parameters. Without `fit`, they are not meant to fit the rows."""
+    directions = np.array([own.directions for own in finished])
+    if lost := int((~(np.isfinite(directions).all(axis=2) & directions.any(axis=2))).sum(1).max()):
+        yield f"{lost:,} of the model's {directions.shape[1]:,} directions are zero or not finite"
+    elif fit:
+        distinct = {own.directions.tobytes(): own for own in finished[:JUDGED]}.values()
+        judged = [own._replace(directions=unit(own.directions)) for own in distinct]
+        yield from _worse_than_a_rival(model, judged, data, setting)
+        yield from _copies(model, judged[0], data, setting)
+
+
+def _worse_than_a_rival(
+    model: Model, judged: list[Parameters], data: Samples, setting: Setting
+) -> Iterator[str]:
+    """The rival is what the largest site learns alone in a moment, tried on all sites' rows.
+
+    A site does best alone on its own rows. So where the others' are out of sight, as at a real
+    site, the rival is a model that has learned nothing.
+    """
+    rng, hosted = setting.rng("doubts"), setting.hosted
+    largest = max(hosted, key=lambda index: len(data.rows(index)))
+    whole = 1 < len(hosted) == len(setting.sites)
+    unseen = [data.held_out_rows(index) for index in hosted]
+    if not sum(map(len, unseen)):
+        unseen += [data.rows(index) for index in hosted if not (whole and index == largest)]
+    if len(tried := Rows.joined(unseen).sample(rng, ROWS)) < 2:
+        return
+    ours = np.mean([model.encode(tried, own).errors() for own in judged], axis=0)
+    start = Parameters(model.start(rng, data.cut_shape), np.zeros(model.size + model.tallies))
+    for rival in _learning(model, start, data.rows(largest), rng) if whole else [start]:
+        theirs = model.encode(tried, rival).errors()
+        if _clearly_more(ours, (WORSE if whole else 1 / WORSE) * theirs, np.nansum(tried**2)):
+            alone = f"worse than what site {setting.sites[largest]!r} learns alone"
+            verdict = alone if whole else "no better than one that has learned nothing"
+            figures = f"an error of {ours.mean():.3g} against {theirs.mean():.3g}"
+            yield f"the model is {verdict}, with {figures}; {CAUSES}"
+            return
+
+
+def _learning(
+    model: Model, start: Parameters, rows: Rows, rng: np.random.Generator
+) -> Iterator[Parameters]:
+    """A lone site's model after its first visit, which often settles the matter, and its last."""
+    cargo = Cargo(from_rows(model, rows.sample(rng, model.size), start.directions), start.usage, 0)
+    for number in range(VISITS):
+        visit = Visit(model, cargo, number / (VISITS - 1), remembered=5, renew=True)
+        list(visit.steps(rows, BATCHES, rng))
+        cargo = visit.result
+        if number in (0, VISITS - 1):
+            yield Parameters(cargo.directions, cargo.usage)
+
+
+def _clearly_more(ours: np.ndarray, theirs: np.ndarray, energy: float) -> bool:
+    """By more than chance in the choice of rows, or rounding, would explain."""
+    excess = (ours - theirs) / (energy or 1)
+    return excess.sum() > 2 * excess.std() * np.sqrt(len(excess)) + 1e-7
+
+
+def _copies(model: Model, parameters: Parameters, data: Samples, setting: Setting) -> Iterator[str]:
+    """With few rows, a direction may serve a single one, and then shows it to whoever has it.
+
+    It is then far nearer to that row than to any other, which among short rows may be chance.
+    """
+    rows = Rows.joined([data.rows(index) for index in setting.hosted])
+    if not (1 < len(rows) <= FEW * model.size and data.dim >= 8):
+        return
+    cosines = np.hstack([parameters.directions @ unit(np.nan_to_num(b)).T for b in rows.batches()])
+    nearest, second = np.partition(1 - cosines**2, 1, axis=1)[:, :2].T
+    copies = int((nearest + 1e-12 < np.minimum(COPY, second / 5)).sum())
+    scarce = len(rows) < 2 * model.size and len(setting.hosted) == len(setting.sites)
+    if scarce or copies > max(1, 0.1 * model.size):
+        yield (
+            f"{len(rows):,} rows are too few for a model of {model.size:,} directions, which copy "
+            "single rows and give them away; bring more rows, or learn a smaller model"
+        )
