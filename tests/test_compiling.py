@@ -50,3 +50,16 @@ def test_a_kernel_runs_with_nowhere_to_keep_it(load, monkeypatch, tmp_path):
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
     assert load(2, 1)(10) == 21
     assert not list(tmp_path.rglob("*.nb?"))
+
+
+def test_what_was_kept_for_a_class_that_is_gone_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for name in ("Before", "After"):
+        (tmp_path / "kept_pair.py").write_text(
+            "from typing import NamedTuple\nfrom netsim import kernel\n"
+            f"class {name}(NamedTuple):\n    a: int\n@kernel\ndef first(x):\n    return x.a\n"
+        )
+        sys.modules.pop("kept_pair", None)
+        module = importlib.import_module("kept_pair")
+        assert module.first(getattr(module, name)(3)) == 3

@@ -57,7 +57,11 @@ class _Cache(FunctionCache):
         return *super()._index_key(signature, codegen), _fingerprint(self._py_func.__module__)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        found = super().load_overload(signature, context)
+        try:
+            found = super().load_overload(signature, context)
+        except (AttributeError, ImportError):  # it was kept before an upgrade, for a class now gone
+            found = None
+            self.flush()
         if found is None:
             _announce()
         return found
