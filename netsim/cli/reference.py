@@ -24,6 +24,7 @@ from netsim.network.attacks import Attack
 from netsim.network.delays import Distribution
 from netsim.network.faults import Fault
 from netsim.network.links import LinkModel
+from netsim.network.uneven import Spread
 from netsim.protocols import Codec, Consensus
 
 WIDTH = 100
@@ -34,6 +35,7 @@ FAMILIES: dict[type[Plugin], str] = {  # with the key that takes one
     Consensus: "algorithm.consensus",
     Codec: "algorithm.compression",
     Distribution: "links.latency",
+    Spread: "links.uplink",
     LinkModel: "links.model",
     Fault: "faults",
     Attack: "faults.N.attack",

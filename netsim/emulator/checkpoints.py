@@ -80,7 +80,7 @@ class CheckpointedEmulation(Emulation):
         # State that no one site's moment of saving can fix: a count of matches, or a downlink.
         keys = "nth", "after_sending"
         counts = any(getattr(it, key, None) for it in self.conditions.faults for key in keys)
-        self._shares_state = counts or bool(self.conditions.links.downlink)
+        self._shares_state = counts or bool(self.transport.specs.downlink.any())
         self._offered = False  # whether the program calls `site.checkpoint`
         if saved:
             self._replay(saved)

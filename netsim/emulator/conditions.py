@@ -7,16 +7,20 @@ from typing import Annotated, Literal
 from pydantic import Field, SerializeAsAny
 
 from netsim.base.config import Config
-from netsim.base.units import Duration, Size, Speed
+from netsim.base.units import SPEED, Duration, Size, Speed
 from netsim.graphs.names import SiteName
+from netsim.network import availability  # noqa: F401, as importing it makes its kind known
 from netsim.network.faults import Fault
-from netsim.network.links import Links
+from netsim.network.links import Links, number_or
+from netsim.network.uneven import Spread
 
 
 class Compute(Config):
     """How long modelled work takes, as in `site.compute(flops=...)`."""
 
-    speed: Speed = Field(1e9, description="The speed of every site's processor.")
+    speed: Annotated[float | Spread, *number_or(Spread, Speed, SPEED.exact)] = Field(
+        1e9, description="The speed of every site's processor, or a spread of speeds."
+    )
     sites: dict[SiteName, Speed] = Field(
         {}, description="Other speeds for single sites, as in `{3: 100MFLOP/s}`."
     )
@@ -29,6 +33,9 @@ class Stop(Config):
         None, description="The latest time on the emulated clock."
     )
     bytes: Size | None = Field(None, description="The most bytes on the wire, headers included.")
+    target: bool = Field(
+        False, description="End at the first point that meets `evaluation.target`."
+    )
 
 
 class ClusterSettings(Config):

@@ -15,7 +15,8 @@ from typing import Any, Protocol
 from netsim.base.errors import InputError, RunError, SiteFailed, Stalled
 from netsim.base.garbage import collecting_seldom
 from netsim.base.log import LOGGER, event_logger
-from netsim.base.units import SECOND, nanoseconds
+from netsim.base.torch_seeds import seeded_torch
+from netsim.base.units import SECOND, SPEED, nanoseconds
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.diagnosis import NanWatch, SpinWatch, describe_stall, waits
 from netsim.emulator.engine import Engine, MessageEngine
@@ -43,6 +44,7 @@ from netsim.network.ledger import FRAMING, PAYLOAD, SENT, Ledger
 from netsim.network.link_specs import LinkSpecs
 from netsim.network.prior import Prior
 from netsim.network.radio_prior import RadioPrior
+from netsim.network.uneven import by_site
 from netsim.site.payload import copied
 from netsim.site.port import Port, View, Wrap
 from netsim.site.site import Site
@@ -59,13 +61,16 @@ def link_specs(topology: Topology, conditions: Conditions) -> LinkSpecs:
 
 
 def speeds(topology: Topology, conditions: Conditions) -> list[float]:
-    by_site = [conditions.compute.speed] * topology.sites
+    try:
+        own = by_site(conditions.compute.speed, topology.ids, "speed", SPEED, conditions.seed)
+    except InputError as error:
+        raise error.under("compute") from None
     for site, speed in conditions.compute.sites.items():
         try:
-            by_site[topology.index(site)] = speed
+            own[topology.index(site)] = speed
         except InputError as error:
             raise error.under("compute", "sites") from None
-    return by_site
+    return own.tolist()
 
 
 def tapped(topology: Topology, sites: Iterable[Hashable]) -> set[int]:
@@ -171,7 +176,7 @@ class Emulation:
         """Run to the end, however it comes. `error` then holds a stall or a failure."""
         budget = self._stop.virtual_time
         try:
-            with collecting_seldom(self.topology.sites):
+            with collecting_seldom(self.topology.sites), seeded_torch(self.seed, "sites"):
                 self.advance(FOREVER if budget is None else nanoseconds(budget))
                 self.stop()
                 return self.outcome()

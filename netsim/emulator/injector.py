@@ -20,7 +20,7 @@ from netsim.emulator.loop import FAULT
 from netsim.emulator.transport import Transport
 from netsim.graphs.topology import Topology
 from netsim.network.attacks import Attack
-from netsim.network.faults import Drop, Effect, Fault, Match, Moment, Rule, SiteFault, Undo
+from netsim.network.faults import Drop, Effect, Fault, Match, Moment, Rule, Undo
 from netsim.network.ledger import LINK_DOWN, PARTITION
 
 
@@ -104,7 +104,7 @@ class Injector:
             nonlocal span
             if not over:
                 span = FaultSpan(fault.kind, self._loop.time(), self.step, place=place)
-                if isinstance(fault, SiteFault):
+                if fault.hits_sites:
                     hosts = self._transport.hosts
                     span.sites = [site for site in targets if hosts[site].state != "finished"]
                 elif not isinstance(fault, Drop):  # whose links `intercept` adds as it finds them

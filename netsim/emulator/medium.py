@@ -96,7 +96,7 @@ class Medium(Transport):
         specs = self.specs
         if not self.batteries:
             return True
-        shared = specs.links.uplink if cause == TRANSMIT else specs.links.downlink
+        shared = (specs.uplink if cause == TRANSMIT else specs.downlink).item(site)
         seconds = sum(
             (envelope.size + specs.header.item(link))
             * max(specs.per_byte.item(link) / SECOND, 8 / (shared or math.inf))

@@ -59,8 +59,8 @@ class Transport:
         self.on_round: list[Callable[[int, Envelope], None]] = []  # by site: takes a round's mail
         self.also_in_flight: list[Callable[[], Iterable[tuple[int, Envelope]]]] = []  # by an engine
         self.last_dropped: dict[int, Dropped] = {}  # by receiver
-        self._downlink = specs.links.downlink
-        self._downlink_free_at = [0] * topology.sites if self._downlink else []
+        self._downlink: list[float] = specs.downlink.tolist() if specs.downlink.any() else []
+        self._downlink_free_at = [0] * len(self._downlink)
         self._calendar: dict[int, list[tuple[int, int, Envelope]]] = {}
         self._numbers = self.wires.number.data
         self._cuts = self.cut.data
@@ -218,7 +218,7 @@ class Transport:
                     if not (envelope.round_id and (self.detector or host.state == "crashed")):
                         continue
                     envelope = replace(envelope, payload=LOST)
-                elif self._downlink and not envelope.landed:
+                elif self._downlink and self._downlink[host.index] and not envelope.landed:
                     self._land(time, order, link, envelope)
                     continue
                 else:
@@ -235,8 +235,7 @@ class Transport:
     def _land(self, time: int, order: int, link: int, envelope: Envelope) -> None:
         """A message has crossed its link, and now waits its turn on its receiver's downlink."""
         site, bits = self._receivers[link].index, 8 * (envelope.size + self.specs.header.item(link))
-        assert self._downlink
-        done = max(time, self._downlink_free_at[site]) + round(SECOND * bits / self._downlink)
+        done = max(time, self._downlink_free_at[site]) + round(SECOND * bits / self._downlink[site])
         self._downlink_free_at[site] = done
         self._bucket(done).append((order, link, replace(envelope, landed=True)))
         if self.trace:

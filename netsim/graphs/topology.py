@@ -102,6 +102,7 @@ class Topology:
 
     @cached_property
     def schedule(self) -> Schedule | None:
+        """The graph of each round, if that changes by round."""
         return Schedule(len(self.stages), self._stage_of) if self.stages else None
 
     @cached_property

@@ -1,4 +1,7 @@
-"""The link function: what links do to a message. Every engine calls it, so they can't disagree."""
+"""The link function: what links do to a message.
+
+Both engines call it, but for whole calls on plain links: see `emulator/fast/passes.py`.
+"""
 
 from __future__ import annotations
 
@@ -32,9 +35,9 @@ def cross(wires: Any, site: int, first: int, end: int, size: int, now: int) -> N
 
         # Its last bit leaves the site's uplink, and then the link.
         departure = now
-        if wires.uplink:
+        if wires.uplink[site]:
             departure = _later(now, wires.uplink_free_at[site])
-            departure += int(np.rint(8.0 * SECOND * length / wires.uplink))
+            departure += int(np.rint(8.0 * SECOND * length / wires.uplink[site]))
             wires.uplink_free_at[site] = departure
         departure = _later(departure, wires.free_at[link]) + int(np.rint(length * law.per_byte))
         wires.free_at[link] = departure

@@ -115,6 +115,7 @@ class Fault(Plugin):
     """
 
     family: ClassVar[str] = "faults"
+    hits_sites: ClassVar[bool] = False  # or else links
 
     at: When = Field(default_factory=lambda: Moment(time=0), description="When it begins.")
     until: When | None = Field(
@@ -168,6 +169,7 @@ class _Drawn(Fault):
 
 
 class SiteFault(_Drawn):
+    hits_sites: ClassVar[bool] = True
     sites: tuple[SiteName, ...] | None = Field(None, description="The sites that it hits.")
 
     def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:

@@ -8,10 +8,11 @@ import numpy as np
 
 from netsim.base import seeds
 from netsim.base.errors import InputError
-from netsim.base.units import SECOND, nanoseconds
+from netsim.base.units import RATE, SECOND, nanoseconds
 from netsim.graphs.topology import LATENCY, Topology
 from netsim.network.delays import FLAT, NORMAL, Distribution, Shape
-from netsim.network.links import NO_QUEUE, Bursty, Links, LinkSettings, Override
+from netsim.network.links import NO_QUEUE, SITE_RATES, Bursty, Links, LinkSettings, Override
+from netsim.network.uneven import by_site
 
 # A profile as compiled code reads it. A chance of loss is a count of the 2^32 possible draws.
 LAW = np.dtype(
@@ -40,11 +41,13 @@ LAW = np.dtype(
 class LinkSpecs:
     """Links with equal settings share a profile. Times are in nanoseconds.
 
-    A message's delay is `low + uniform * span`, plus a draw from its profile's law.
+    A message's delay is `low + uniform * span`, plus a draw from its profile's law. `uplink` and
+    `downlink` are by site, with 0 for no limit.
     """
 
     def __init__(self, topology: Topology, links: Links, seed: int) -> None:
         self.links = links
+        self.uplink, self.downlink = (_site_rates(topology, links, key, seed) for key in SITE_RATES)
         self.profiles, self.profile, own_latency = _assign_profiles(topology, links)
         shapes = [_shape(settings) for settings in self.profiles]
 
@@ -80,6 +83,17 @@ class LinkSpecs:
         return 2 * self.nominal if given is None else np.full_like(self.low, nanoseconds(given))
 
 
+def _site_rates(topology: Topology, links: Links, key: str, seed: int) -> np.ndarray:
+    rates = by_site(getattr(links, key), topology.ids, key, RATE, seed)
+    for place, override in enumerate(links.overrides):
+        if key in override.model_fields_set:
+            try:
+                rates[topology.index(override.site)] = getattr(override, key) or 0
+            except InputError as error:
+                raise error.under("overrides", place, "site") from None
+    return rates
+
+
 def _assign_profiles(
     topology: Topology, links: Links
 ) -> tuple[list[LinkSettings], np.ndarray, np.ndarray]:
@@ -88,6 +102,8 @@ def _assign_profiles(
     profile = np.zeros(topology.links, np.int64)
     own_latency = np.zeros(topology.links, bool)
     for place, override in enumerate(links.overrides):
+        if override.is_of_rates:
+            continue
         try:
             chosen = _chosen_links(topology, override)
             for old in np.unique(profile[chosen]):
@@ -103,7 +119,7 @@ def _overridden(settings: LinkSettings, override: Override, links: Links) -> Lin
     given = override.model_fields_set & LinkSettings.model_fields.keys()
     merged = settings.model_copy(update={name: getattr(override, name) for name in given})
     merged.check_order()
-    if override.queue and not (merged.bandwidth or links.uplink):
+    if override.queue and not (merged.bandwidth or links.has_uplinks):
         raise InputError(NO_QUEUE, "queue")
     if isinstance(override.latency, Distribution):
         _shape(override)  # so that a bad file is reported under this override
@@ -113,6 +129,8 @@ def _overridden(settings: LinkSettings, override: Override, links: Links) -> Lin
 def _chosen_links(topology: Topology, override: Override) -> np.ndarray:
     if override.between:
         return np.array(topology.both_ways(*override.between))
+    if (site := override.site) is not None:
+        return np.union1d(topology.links_of(site, None), topology.links_of(None, site))
     return topology.links_of(override.sender, override.receiver)
 
 

@@ -22,12 +22,13 @@ from netsim.base import seeds
 from netsim.base.config import Config, with_preset
 from netsim.base.errors import InputError
 from netsim.base.plugins import Plugin
-from netsim.base.units import TIME, Count, Duration, Probability, Rate
+from netsim.base.units import RATE, TIME, Count, Duration, Probability, Rate
 from netsim.graphs.names import Pair, SiteName
 from netsim.graphs.topology import SiteId
 from netsim.network.delays import Distribution
 from netsim.network.energy import Energy
 from netsim.network.radio import Radio
+from netsim.network.uneven import Spread
 
 PRESETS: dict[str, dict[str, Any]] = {
     "lan": {"latency": "250us", "jitter": "50us", "bandwidth": "1Gbps"},
@@ -45,6 +46,7 @@ NOT_ON_RADIO = {
     "queue": "queue",
     **dict.fromkeys(("bandwidth", "uplink", "downlink"), "bitrate"),
 }
+SITE_RATES = "uplink", "downlink"
 NO_QUEUE = "nothing queues on a link without `bandwidth` or `uplink`"
 
 
@@ -113,7 +115,7 @@ class LinkModel(Plugin):
         raise NotImplementedError
 
 
-def _number_or(block: type[Config], number: Any, write: Any) -> Any:
+def number_or(block: type[Config], number: Any, write: Any) -> Any:
     """A field that is a number or a block, with the errors of whichever the user meant."""
     adapter: TypeAdapter[float] = TypeAdapter(number, config={"defer_build": True})
 
@@ -128,8 +130,9 @@ def _number_or(block: type[Config], number: Any, write: Any) -> Any:
     )
 
 
-Latency = Annotated[float | Distribution, *_number_or(Distribution, Duration, TIME.exact)]
-Loss = Annotated[float | Bursty, *_number_or(Bursty, Probability, float)]
+Latency = Annotated[float | Distribution, *number_or(Distribution, Duration, TIME.exact)]
+SiteRate = Annotated[float | Spread, *number_or(Spread, Rate, RATE.exact)]
+Loss = Annotated[float | Bursty, *number_or(Bursty, Probability, float)]
 
 
 class LinkSettings(Config):
@@ -194,11 +197,23 @@ class Override(LinkSettings):
     between: Pair | None = Field(None, description="Two sites: the links in both directions.")
     sender: SiteName | None = Field(None, description="The links from this site.")
     receiver: SiteName | None = Field(None, description="The links to this site.")
+    site: SiteName | None = Field(None, description="A site: its rates, and all of its links.")
+    uplink: Rate | None = Field(None, description="That site's own, or null for no limit.")
+    downlink: Rate | None = Field(None, description="That site's own, or null for no limit.")
+
+    @property
+    def is_of_rates(self) -> bool:
+        """Whether it gives only a site's rates, and leaves its links as they are."""
+        return self.model_fields_set - set(SITE_RATES) == {"site"} != self.model_fields_set
 
     @model_validator(mode="after")
     def _names_links(self) -> Self:
-        if (self.between is None) == (self.sender is None and self.receiver is None):
-            raise InputError("give either `between`, or `sender` and/or `receiver`")
+        end = self.receiver if self.sender is None else self.sender
+        if sum(given is not None for given in (self.between, self.site, end)) != 1:
+            raise InputError("give either `between`, `site`, or `sender` and/or `receiver`")
+        for key in SITE_RATES if self.site is None else ():
+            if key in self.model_fields_set:
+                raise InputError("this is a site's own; name it with `site`", key)
         return self
 
     @model_serializer(mode="wrap")
@@ -212,10 +227,10 @@ class Links(LinkSettings):
     overrides: tuple[Override, ...] = Field(
         (), description="A list of settings for some links. Later ones win."
     )
-    uplink: Rate | None = Field(
-        None, description="A rate that all of a site's outgoing links share."
+    uplink: SiteRate | None = Field(
+        None, description="A rate that all of a site's outgoing links share, or a spread of rates."
     )
-    downlink: Rate | None = Field(None, description="A rate that all links to a site share.")
+    downlink: SiteRate | None = Field(None, description="The same for all links to a site.")
     detection_delay: Duration | None = Field(
         None,
         description="How long it takes to learn that a neighbour has stopped; by default twice "
@@ -232,6 +247,10 @@ class Links(LinkSettings):
     )
     energy: Energy | None = Field(None, description="What sites pay, and their batteries.")
 
+    @property
+    def has_uplinks(self) -> bool:
+        return any(some.uplink for some in (self, *self.overrides))  # type: ignore[attr-defined]
+
     @model_validator(mode="after")
     def _possible(self) -> Self:
         for some in (self, *self.overrides) if self.radio else ():
@@ -240,7 +259,7 @@ class Links(LinkSettings):
                     raise InputError(f"`{key}` is for wires; a radio has `radio.{instead}`")
         if isinstance(self.latency, float) and self.jitter > self.latency:
             raise InputError(f"should be at most the latency, {TIME.exact(self.latency)}", "jitter")
-        rates = [self.bandwidth, self.uplink, *(some.bandwidth for some in self.overrides)]
+        rates = [self.bandwidth, self.has_uplinks, *(some.bandwidth for some in self.overrides)]
         if self.queue and not any(rates):
             raise InputError(NO_QUEUE, "queue")
         if self.deadline is not None and self.detection_delay is not None:

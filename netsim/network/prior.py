@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
+
+import numpy as np
 
 from netsim.base.units import SECOND
 from netsim.graphs.topology import SiteId, Topology
@@ -63,9 +64,8 @@ class Prior:
 
     def _delays(self, size: int, links: int | slice = slice(None)) -> Any:
         self.used.add("nominal link delays")
-        specs = self._specs
-        shared = sum(
-            8 * SECOND / (rate or math.inf) for rate in (specs.links.uplink, specs.links.downlink)
-        )
+        specs, topology = self._specs, self._topology
+        rates = specs.uplink[topology.sender[links]], specs.downlink[topology.receiver[links]]
+        shared = sum(8 * SECOND / np.where(rate, rate, np.inf) for rate in rates)
         per_byte = specs.per_byte[links] + shared
         return (specs.nominal[links] + (size + specs.header[links]) * per_byte) / SECOND

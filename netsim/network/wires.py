@@ -32,7 +32,7 @@ class WireArrays(NamedTuple):
     low: np.ndarray
     nominal: np.ndarray
     samples: np.ndarray
-    uplink: float  # or 0
+    uplink: np.ndarray  # by site, or 0
     number: np.ndarray  # of the next message
     free_at: np.ndarray
     uplink_free_at: np.ndarray  # by site
@@ -61,7 +61,7 @@ class Wires:
             low=specs.low,
             nominal=specs.nominal,
             samples=specs.samples,
-            uplink=float(specs.links.uplink or 0),
+            uplink=specs.uplink,
             number=self.number,
             free_at=np.zeros(links, np.int64),
             uplink_free_at=np.zeros(topology.sites, np.int64),
@@ -77,7 +77,7 @@ class Wires:
         """Each link's delay, if nothing else can happen to a message on any of them."""
         specs = self.specs
         varied = specs.uses("span", "loss", "per_byte", "law", "to_good", "duplicate", "reorder")
-        return None if varied or self._modelled or specs.links.uplink else specs.low.tolist()
+        return None if varied or self._modelled or specs.uplink.any() else specs.low.tolist()
 
     def cross(self, site: int, links: Sequence[int], size: int, now: int) -> list[Crossing]:
         """Send a message on some of a site's links, which are in rising order."""

@@ -89,7 +89,8 @@ class Weighted(_InRounds):
         mix, rounds = site.mix, self.rounds
 
         def steady_loop() -> Recursion:
-            return Recursion("steady", rounds, tolerance, 0, site.prior.diameter, "stopping_rule")
+            loop = Recursion("steady", rounds, tolerance=tolerance)
+            return loop._replace(hops=site.prior.diameter, hop_phase="stopping_rule")
 
         async def until_steady(x: np.ndarray, step: Step | int) -> np.ndarray:
             step, x, loop = as_step(step), np.asarray(x), steady_loop()

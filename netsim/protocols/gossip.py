@@ -87,7 +87,7 @@ async def chebyshev(
     before = value = np.asarray(x, float)
     if site.port.recurs(loop := chebyshev_loop(site, rounds)):
         return await recur(site, loop, extended(step, 0), value)
-    boost, centre, contraction_squared = 2.0, loop.a, loop.b
+    boost, centre, contraction_squared = 2.0, loop.centre, loop.contraction
     for number in range(rounds):
         mixed = await site.mix(value, 1, step=extended(step, number))
         shifted = (mixed - centre * value) / (1 - centre)

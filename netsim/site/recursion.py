@@ -27,8 +27,9 @@ class Recursion(NamedTuple):
 
     kind: Literal["mix", "chebyshev", "push_sum", "max", "steady"]
     rounds: int
-    a: float = 0
-    b: float = 0
+    centre: float = 0  # chebyshev: the middle of the weights' spectrum
+    contraction: float = 0  # chebyshev: the square of what one plain round leaves of a difference
+    tolerance: float = 0  # steady: the share by which values may still move when it stops
     hops: int = 0
     hop_phase: str = ""
 

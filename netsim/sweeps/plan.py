@@ -98,7 +98,7 @@ def _baseline_key(experiment: Experiment) -> str:
             },
             scenario.model_dump(mode="json", include={"seed", "data", "evaluation"}),
             experiment.evaluator.setting.private,
-            scenario.compute.speed,
+            scenario.compute.model_dump(mode="json", include={"speed"}),
             address(type(task)),
             experiment.topology.ids,
         ]

@@ -315,11 +315,9 @@ def test_mix_stays_fused_on_these_links_and_between_faults(links):
     np.testing.assert_allclose(list(fused.values.values()), list(plain.values.values()))
 
 
-def test_a_directed_link_carries_one_way_and_mix_refuses_it():
+def test_a_directed_link_carries_one_way():
     ring = nx.cycle_graph(3, nx.DiGraph)
     assert netsim.simulate(first_arrivals, ring).values == {0: {2: 10}, 1: {0: 10}, 2: {1: 10}}
-    with pytest.raises(netsim.SiteFailed, match="on a directed one, use push-sum"):
-        netsim.simulate(lambda site: site.mix(1.0), ring)
     with pytest.raises(netsim.SiteFailed, match="site 0 has no link to 2"):
         netsim.simulate(lambda site: site.send(site.in_neighbors[0], None), ring)
 

@@ -1,8 +1,8 @@
 """When each site must next be attended to.
 
-Mail has no event of its own. A site gets one at the earliest moment that its round could close, and
-takes in all that has arrived by then. The events are the leaves of a tree, in which each node holds
-the (time, order) of the earlier of its two children.
+A message has no event of its own. A site gets one at the earliest moment that its round could
+close, and takes in all that has arrived by then. The events are the leaves of a tree, in which each
+node holds the (time, order) of the earlier of its two children.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from netsim.emulator.fast.records import (
     NONE,
     RANK_SHIFT,
     WAITING,
-    Network,
+    State,
 )
 from netsim.emulator.loop import DELIVERY, EXIT, TIMER
 
@@ -30,38 +30,38 @@ def before(time: int, order: int, other_time: int, other_order: int) -> bool:
 
 
 @inlined
-def upcoming(net: Network) -> tuple[int, int]:
-    """The next event. Mail that nobody awaits still keeps the run going until it arrives."""
-    clock = net.clock[0]
-    if net.agenda[1, 0] == NEVER and clock.last_arrival >= clock.time:
+def upcoming(state: State) -> tuple[int, int]:
+    """The next event. A message that nobody awaits keeps the run going until it arrives."""
+    clock = state.clock[0]
+    if state.agenda[1, 0] == NEVER and clock.last_arrival >= clock.time:
         return clock.last_arrival, (EXIT << RANK_SHIFT) - 1
-    return net.agenda[1, 0], net.agenda[1, 1]
+    return state.agenda[1, 0], state.agenda[1, 1]
 
 
 @inlined
-def plan(net: Network, i: int) -> None:
+def plan(state: State, i: int) -> None:
     """Work out a site's event afresh."""
-    site = net.sites[i]
+    site = state.sites[i]
     if site.stage == WAITING:
-        # A paused site closes no round, but each piece of mail may move its deadline.
-        blind, time, tie = 0, NEVER if site.paused else NONE, 0
-        for link in net.links[site.in_first : site.in_end]:
+        # A paused site closes no round, but each message may move its deadline.
+        unsent, time, position = 0, NEVER if site.paused else NONE, 0
+        for link in state.links[site.in_first : site.in_end]:
             if link.pending == NONE:
-                blind += link.awaited
+                unsent += link.awaited
             elif link.awaited or site.paused:
-                mail = net.mail[np.uint32(link.pending)]
-                if before(mail.arrival, mail.tie, time, tie) == site.paused:
-                    time, tie = mail.arrival, mail.tie
-        site.blind, site.due_time, site.due_tie = 0 if site.paused else blind, time, tie
-    schedule(net.agenda, site, i, net.clock[0].time)
+                message = state.messages[np.uint32(link.pending)]
+                if before(message.arrival, message.position, time, position) == site.paused:
+                    time, position = message.arrival, message.position
+        site.unsent, site.due_time, site.due_position = 0 if site.paused else unsent, time, position
+    schedule(state.agenda, site, i, state.clock[0].time)
 
 
 @inlined
 def schedule(agenda: np.ndarray, site: Any, i: int, now: int) -> None:
     time, order = NEVER, 0
     if site.stage == WAITING:
-        if not site.blind:
-            time, order = site.due_time, DELIVERY << RANK_SHIFT | site.due_tie
+        if not site.unsent:
+            time, order = site.due_time, DELIVERY << RANK_SHIFT | site.due_position
         deadline = site.deadline if site.deadline > now else now
         if deadline < time and not site.held:
             time, order = deadline, TIMER << RANK_SHIFT | i

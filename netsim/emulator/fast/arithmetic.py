@@ -1,6 +1,6 @@
 """What a site makes of a round: `weighted_mean`, and the recursions of `protocols`, compiled.
 
-Each writes the site's next payload, or the call's result, in the row of its draft.
+Each writes the site's next payload, or the call's result, in the row of its `next_broadcast`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from netsim.base.compiling import inlined, inner
-from netsim.emulator.fast.mail import release
+from netsim.emulator.fast.messages import release
 from netsim.emulator.fast.records import (
     CHEBYSHEV,
     MAXIMUM,
@@ -18,63 +18,66 @@ from netsim.emulator.fast.records import (
     OBJECT,
     PUSH_SUM,
     STEADY,
-    Network,
+    State,
 )
 from netsim.site.recursion import CANCELLED
 
 
 @inlined
-def collect(net: Network, site: Any) -> None:
-    """List the letters that came, and note whether all have the form of the site's own."""
-    clock, form = net.clock[0], net.letters[site.letter].form
+def collect(state: State, site: Any) -> None:
+    """List the broadcasts that came, and note whether all have the form of the site's own."""
+    clock, form = state.clock[0], state.broadcasts[site.broadcast].form
     found, missing, alike = np.uint64(0), 0.0, form != OBJECT
-    for n, link in enumerate(net.links[site.in_first : site.in_end]):
-        net.came[0, n], net.came[1, n] = link.came, not link.came
-        net.found[found], net.weights[found] = link.heard, link.weight
-        alike &= (net.letters[link.heard].form == form) | (not link.came)
+    for n, link in enumerate(state.links[site.in_first : site.in_end]):
+        state.came[0, n], state.came[1, n] = link.came, not link.came
+        state.found[found], state.weights[found] = link.heard, link.weight
+        alike &= (state.broadcasts[link.heard].form == form) | (not link.came)
         found += np.uint64(link.came)
         missing += link.weight * (not link.came)
-    net.found[found] = site.letter
+    state.found[found] = site.broadcast
     clock.found, clock.own_weight, clock.alike = found, site.own_weight + missing, alike
 
 
 @inlined
-def start(net: Network, i: int) -> None:
-    """Turn the value in a site's draft into its first payload."""
-    site, call = net.sites[i], net.calls[i]
+def start(state: State, i: int) -> None:
+    """Turn the value in a site's next broadcast into its first payload."""
+    site, call = state.sites[i], state.calls[i]
     if call.rule == PUSH_SUM:
-        for link in net.links[site.in_first : site.in_end]:
+        for link in state.links[site.in_first : site.in_end]:
             if link.taken != NONE:
-                release(net, np.int64(link.taken))
+                release(state, np.int64(link.taken))
             link.taken = NONE
-        out, mass, value = net.rows[site.draft], net.memory[i, 0], net.memory[i, 1]
+        out, mass, value = state.rows[site.next_broadcast], state.memory[i, 0], state.memory[i, 1]
         for n in range(call.width):
             value[n] = out[n]
             mass[n] = out[n] = out[n] / (site.end - site.first + 1)
 
 
 @inlined
-def combine(net: Network, i: int) -> None:
+def combine(state: State, i: int) -> None:
     """Close round `done`, given what `collect` found."""
-    site, call, clock = net.sites[i], net.calls[i], net.clock[0]
-    own, out = net.rows[site.letter][: call.width], net.rows[site.draft][: call.width]
-    found, memory = net.found[: clock.found], net.memory[i, 0]
+    site, call, clock = state.sites[i], state.calls[i], state.clock[0]
+    own, out = (
+        state.rows[site.broadcast][: call.width],
+        state.rows[site.next_broadcast][: call.width],
+    )
+    found, memory = state.found[: clock.found], state.memory[i, 0]
     hop = call.done % (call.hops + 1)
     if call.rule == PUSH_SUM:
-        _push_sum(net, i, own, out)
+        _push_sum(state, i, own, out)
     elif call.rule == MAXIMUM or hop:
         out[0] = own[0]
-        for letter in found:
-            out[0] = net.rows[letter, 0] if net.rows[letter, 0] > out[0] else out[0]
+        for broadcast in found:
+            out[0] = state.rows[broadcast, 0] if state.rows[broadcast, 0] > out[0] else out[0]
     else:
-        _mean(net.rows, found, net.weights, clock.own_weight, own, out, call.single)
+        _mean(state.rows, found, state.weights, clock.own_weight, own, out, call.single)
     call.done += 1
     if call.rule == CHEBYSHEV:
         _chebyshev(call, own, out, memory)
     elif call.rule == STEADY and not hop:
         _measure_move(own, out, memory)
     elif call.rule == STEADY and hop == call.hops:
-        call.rounds = call.done if out[0] <= call.a else call.rounds
+        call.rounds = call.done if out[0] <= call.tolerance else call.rounds
         for n in range(len(out)):
             out[n] = memory[n]
 
@@ -110,10 +113,9 @@ def _mean(
 
 @inlined
 def _chebyshev(call: Any, value: np.ndarray, out: np.ndarray, before: np.ndarray) -> None:
-    """`a` is the centre of the spectrum, and `b` the contraction squared."""
-    call.boost = 1 / (1 - call.b * call.boost / 4) if call.done > 1 else 2.0
+    call.boost = 1 / (1 - call.contraction * call.boost / 4) if call.done > 1 else 2.0
     for n in range(len(out)):
-        shifted = (out[n] - call.a * value[n]) / (1 - call.a)
+        shifted = (out[n] - call.centre * value[n]) / (1 - call.centre)
         last = before[n] if call.done > 1 else value[n]
         total = last + call.boost * (shifted - last) if call.done > 1 else shifted
         out[n] = 0.0 if abs(total) < CANCELLED * (abs(value[n]) + abs(last)) else total
@@ -121,22 +123,22 @@ def _chebyshev(call: Any, value: np.ndarray, out: np.ndarray, before: np.ndarray
 
 
 @inlined
-def _push_sum(net: Network, i: int, given: np.ndarray, out: np.ndarray) -> None:
-    """A link holds on to the letter last `taken` from it, which has its running sum."""
-    site, call = net.sites[i], net.calls[i]
-    mass, value = net.memory[i, 0], net.memory[i, 1]
-    for link in net.links[site.in_first : site.in_end]:
+def _push_sum(state: State, i: int, given: np.ndarray, out: np.ndarray) -> None:
+    """A link holds on to the broadcast last `taken` from it, which has its running sum."""
+    site, call = state.sites[i], state.calls[i]
+    mass, value = state.memory[i, 0], state.memory[i, 1]
+    for link in state.links[site.in_first : site.in_end]:
         if not link.came:
             continue
-        total = net.rows[link.heard]
+        total = state.rows[link.heard]
         if link.taken == NONE:
             for n in range(len(out)):
                 mass[n] += total[n]
         else:
-            taken = net.rows[link.taken]
+            taken = state.rows[link.taken]
             for n in range(len(out)):
                 mass[n] += total[n] - taken[n]
-            release(net, np.int64(link.taken))
+            release(state, np.int64(link.taken))
         link.taken, link.heard = link.heard, NONE
     weight, is_last = mass[len(out) - 1], call.done + 1 == call.rounds
     for n in range(len(out)):

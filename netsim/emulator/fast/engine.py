@@ -17,7 +17,7 @@ from netsim.base.units import nanoseconds
 from netsim.emulator.engine import Engine, Wait
 from netsim.emulator.envelope import NEVER, Envelope, RoundId
 from netsim.emulator.fast import records
-from netsim.emulator.fast.pigeonholes import Pigeonholes
+from netsim.emulator.fast.lazy_delivery import LazyDelivery
 from netsim.emulator.fast.whole_calls import WholeCall, WholeMix, WholeRound
 from netsim.emulator.fast.whole_recursion import WholeRecursion, WholeRepetition
 from netsim.emulator.host import Host
@@ -30,7 +30,7 @@ from netsim.site.steps import Step
 
 if TYPE_CHECKING:
     from netsim.emulator.fast.fused_rounds import FusedRounds
-    from netsim.emulator.fast.sweeper import Sweeper
+    from netsim.emulator.fast.whole_network import WholeNetwork
 
 LONGEST_RECURSION = 2**24  # sites times rounds, each of which takes 8 bytes
 MOST_SKIPPED = 64  # calls that go by fused rounds, after a whole one was taken back
@@ -44,7 +44,7 @@ class FastEngine(Engine):
         self._wholes: list[WholeCall] = []  # not known to be over, oldest first
         self._newest: WholeCall | None = None
         self._over_through: RoundId | None = None  # whole calls that `_rounds` has not been told of
-        self._swept = 0  # messages, in those that are over
+        self._in_whole_calls = 0  # messages, in those that are over
         # The last round of each site's latest call, or None if that may not run to its end.
         self._ends: list[RoundId | None] = [NEVER] * len(views)
         self._frontier = NEVER  # the latest round of any call
@@ -55,27 +55,27 @@ class FastEngine(Engine):
         # Until there are fused rounds, a site's return is only noted.
         self._returns: list[tuple[Mark, int]] = []
         self._notice_delay = int(transport.specs.notice_delays().min(initial=FOREVER))
-        self._holes = Pigeonholes(transport) if transport.specs.least_delay else None
+        self._lazy = LazyDelivery(transport) if transport.specs.least_delay else None
 
     @property
     def fused_messages(self) -> int:
         ahead = sum(whole.messages for whole in self._wholes if whole.is_worked_out)
-        return self._swept + ahead + (self._rounds.messages if self._rounds else 0)
+        return self._in_whole_calls + ahead + (self._rounds.messages if self._rounds else 0)
 
     @fused_messages.setter
     def fused_messages(self, count: int) -> None:
-        self._swept += count - self.fused_messages
+        self._in_whole_calls += count - self.fused_messages
 
-    # Ordinary mail.
+    # Messages outside rounds.
 
     def send(self, links: Sequence[int], envelope: Envelope) -> None:
         if self._wholes:
             self.settle()
-        (self._holes or self.transport).send(links, envelope)
+        (self._lazy or self.transport).send(links, envelope)
 
     def collect(self, host: Host, *, to_wait: bool = False) -> None:
-        if self._holes:
-            (self._holes.close if to_wait else self._holes.collect)(host)
+        if self._lazy:
+            (self._lazy.close if to_wait else self._lazy.collect)(host)
 
     # Calls.
 
@@ -162,13 +162,13 @@ class FastEngine(Engine):
     def _open(self, kind: type[WholeCall], how: tuple) -> WholeCall | None:
         """A site is the first to make a call, and all others may well follow."""
         transport = self.transport
-        if not self._can_sweep or self._absent or transport.trace or transport.any_cut:
+        if not self._allows_whole_calls or self._absent or transport.trace or transport.any_cut:
             return None
         skip, penalty = self._setbacks.get(kind.__name__, (0, 1))
         if skip:
             self._setbacks[kind.__name__] = skip - 1, penalty
             return None
-        whole = kind(self._sweeper, transport.account(PHASE.get()), self.settle, *how)
+        whole = kind(self._network, transport.account(PHASE.get()), self.settle, *how)
         if whole.start <= self._frontier or not (whole.is_feasible and self._suits(whole)):
             return None
         self._regrouping = False
@@ -216,7 +216,7 @@ class FastEngine(Engine):
         """Let go of the whole calls that are over."""
         while self._wholes and self._wholes[0].over_at <= self._loop.horizon:
             over = self._wholes.pop(0)
-            self._swept += over.messages
+            self._in_whole_calls += over.messages
             self._over_through = over.last
             self._setbacks.pop(type(over).__name__, None)
         if not self._wholes:
@@ -279,7 +279,7 @@ class FastEngine(Engine):
         rounds.is_replaying = False
 
     @cached_property
-    def _can_sweep(self) -> bool:
+    def _allows_whole_calls(self) -> bool:
         """Whether rounds take time, and don't reach a deadline as a matter of course."""
         transport, specs = self.transport, self.transport.specs
         times_out = not transport.detector and (
@@ -290,10 +290,10 @@ class FastEngine(Engine):
         return bool(specs.least_delay and two_way and not times_out)
 
     @cached_property
-    def _sweeper(self) -> Sweeper:
-        from netsim.emulator.fast.sweeper import Sweeper
+    def _network(self) -> WholeNetwork:
+        from netsim.emulator.fast.whole_network import WholeNetwork
 
-        return Sweeper(self.transport, self.views)
+        return WholeNetwork(self.transport, self.views)
 
     @cached_property
     def _reach(self) -> float:
@@ -339,8 +339,8 @@ class FastEngine(Engine):
         return self._in_order().wait_of(host) if self._rounds or self._wholes else None
 
     def deliver_due(self) -> None:
-        if self._holes:
-            self._holes.collect_all()
+        if self._lazy:
+            self._lazy.collect_all()
         if self._rounds:
             self._rounds.deliver_due()
 

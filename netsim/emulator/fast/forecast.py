@@ -11,7 +11,7 @@ from netsim.protocols import Traffic
 # Seconds, on the machine of docs/performance.md.
 BY_ITSELF = 32e-6  # a message outside rounds
 # A message of a round: on the message engine, in fused rounds, and in a whole call.
-PLAINLY, IN_ORDER, IN_A_SWEEP = 12e-6, 120e-9, 10e-9
+PLAINLY, IN_ORDER, ALL_AT_ONCE = 12e-6, 120e-9, 10e-9
 A_BYTE = 0.05e-9
 A_CALL = 25e-6  # waking a site, and the little that it usually does before its next call
 ENCODING = 35e-6  # a site's message of one round
@@ -25,7 +25,7 @@ def why_message_by_message(
         return "`engine` is messages"
     if key := beyond_wires(conditions.links, topology):
         return "sites move" if key == "topology" else f"{key} is set"
-    if conditions.links.downlink:
+    if specs.downlink.any():
         return "links.downlink is set"
     if topology.stages:
         return "the graph changes by round"
@@ -38,7 +38,7 @@ def network_seconds(
     """Roughly the real time that moving this traffic takes."""
     lasting = any(fault.until is None for fault in conditions.faults)
     times_out = conditions.links.deadline is not None and specs.uses("loss", "to_good")
-    each = IN_ORDER if encoded or lasting or times_out or not specs.least_delay else IN_A_SWEEP
+    each = IN_ORDER if encoded or lasting or times_out or not specs.least_delay else ALL_AT_ONCE
     if why_message_by_message(conditions, topology, specs):
         each = PLAINLY
     seconds = (traffic.messages - traffic.in_rounds) * BY_ITSELF + traffic.in_rounds * each

@@ -32,8 +32,9 @@ from netsim.site.steps import Step
 
 RULES = {"chebyshev": r.CHEBYSHEV, "push_sum": r.PUSH_SUM, "max": r.MAXIMUM, "steady": r.STEADY}
 WIDEST_KEPT = 4096  # floats; a larger payload that is only handed on is not worth a row
-_TIE = (1 << RANK_SHIFT) - 1
-_CALL = struct.Struct("12q3d")  # fills a record of `CALL` in a fifth of the time that numpy takes
+_POSITION = (1 << RANK_SHIFT) - 1
+_CALL = struct.Struct("12q4d")  # fills a record of `CALL` in a fifth of the time that numpy takes
+_NO_CONSTANTS = 0, 0, 0  # which only recursions have
 _DETECTOR = ["down", "lost", "misses", "ended"]
 
 Moment = tuple[int, int]  # a time, and the loop's epoch, or NONE before the time's deliveries
@@ -61,11 +62,13 @@ class FusedRounds:
         self._numbers = RoundNumbers(store.round_columns)
         self._calls: dict[int, _Call] = {}
         self._held: dict[int, Any] = {}  # by paused site: the handle that lets it go on
-        self._sites = {name: store.net.sites[name].data for name in ("draft", "letter", "last")}
-        self._call = {name: store.net.calls[name].data for name in r.CALL.names or ()}
-        self._call_bytes = store.net.calls.view(np.uint8).data
-        self._came = [row.view(np.uint8).data for row in store.net.came]
-        self._act = unchecked(stepping.act, store.net, self._wires.arrays, 0, 0, 0, 0)
+        self._sites = {
+            name: store.state.sites[name].data for name in ("next_broadcast", "broadcast", "last")
+        }
+        self._call = {name: store.state.calls[name].data for name in r.CALL.names or ()}
+        self._call_bytes = store.state.calls.view(np.uint8).data
+        self._came = [row.view(np.uint8).data for row in store.state.came]
+        self._act = unchecked(stepping.act, store.state, self._wires.arrays, 0, 0, 0, 0)
         self.is_replaying = False
         self._loop.run_fused = self.run
         self._transport.also_in_flight.append(self.in_flight)
@@ -88,10 +91,10 @@ class FusedRounds:
         moment: Moment | None = None,
     ) -> None:
         store = self._store
-        form = store.write(self._sites["draft"][i], payload, WIDEST_KEPT)
+        form = store.write(self._sites["next_broadcast"][i], payload, WIDEST_KEPT)
         first = self._numbers.of(round.step) + round.number
         account_number = store.account(account)
-        fields = first, 1, 0, account_number, size, *form, 0, 0, 0, 0, 0
+        fields = first, 1, 0, account_number, size, *form, 0, 0, 0, *_NO_CONSTANTS
         self._enter(i, _Call(future, round.call, r.KEEP), fields, moment)
 
     def mix(
@@ -108,9 +111,10 @@ class FusedRounds:
         if encoding:
             call.value = x.copy()
             x = encoding.encode(call.value, 0)
-        form = store.write(self._sites["draft"][i], x)
+        form = store.write(self._sites["next_broadcast"][i], x)
         rounds = self._numbers.of(first.step), first.total, 0, store.account(account)
-        self._enter(i, call, (*rounds, size_of(x), *form, bool(encoding), 0, 0, 0, 0), moment)
+        fields = *rounds, size_of(x), *form, bool(encoding), 0, 0, *_NO_CONSTANTS
+        self._enter(i, call, fields, moment)
 
     def recur(
         self,
@@ -125,11 +129,12 @@ class FusedRounds:
         store, rule = self._store, RULES[it.kind]
         ids = self._numbers.of_each(_steps_of(it, first))
         store.write_ids(i, ids)
-        form = store.write(self._sites["draft"][i], x)
+        form = store.write(self._sites["next_broadcast"][i], x)
         second = store.account(self._transport.account(it.hop_phase)) if it.hops else 0
         rounds = NONE, len(ids), 0, store.account(account)
         call = _Call(future, "exchange" if rule in (r.PUSH_SUM, r.MAXIMUM) else "mix", rule)
-        fields = *rounds, size_of(x), *form, False, it.hops, second, it.a, it.b
+        constants = it.centre, it.contraction, it.tolerance
+        fields = *rounds, size_of(x), *form, False, it.hops, second, *constants
         self._enter(i, call, fields, moment)
 
     def _enter(self, i: int, call: _Call, fields: tuple, moment: Moment | None = None) -> None:
@@ -137,7 +142,7 @@ class FusedRounds:
         self._calls[i] = call
         _CALL.pack_into(self._call_bytes, i * _CALL.size, call.rule, *fields, 0)
         time, epoch = moment or self._loop.moment()
-        self._serve(*self._act(self._store.net, self._wires.arrays, r.ENTER, i, time, epoch))
+        self._serve(*self._act(self._store.state, self._wires.arrays, r.ENTER, i, time, epoch))
 
     def follow(self, i: int, then: Callable[[Any, int], None]) -> None:
         """Hand the result of the call just made to `then`, which may make another."""
@@ -156,13 +161,15 @@ class FusedRounds:
 
     def command(self, command: int, i: int, moment: Moment | None = None) -> None:
         time, epoch = moment or self._loop.moment()
-        self._serve(*self._act(self._store.net, self._wires.arrays, command, i, time, epoch))
+        self._serve(*self._act(self._store.state, self._wires.arrays, command, i, time, epoch))
 
     def run(self, time: int, rank: int, site: int) -> None:
         """Go through the events before this one of the loop's, or until a site must wake."""
         loop, store = self._loop, self._store
         order = 0 if rank == FAULT else max(rank, EXIT) << RANK_SHIFT | site
-        request, i, now, *upcoming = self._act(store.net, self._wires.arrays, r.RUN, 0, time, order)
+        request, i, now, *upcoming = self._act(
+            store.state, self._wires.arrays, r.RUN, 0, time, order
+        )
         loop.now = max(loop.now, now)
         self._serve(request, i, now, *upcoming)
         if request == r.LEAVE:
@@ -187,7 +194,7 @@ class FusedRounds:
             rank, site = furthest[1], int(furthest[2]) + (furthest[1] < TIMER)
         while (event := self._loop.fused_event) and event < (time, rank, site):
             until = time, rank << RANK_SHIFT | site
-            self._serve(*self._act(self._store.net, self._wires.arrays, r.RUN, 0, *until))
+            self._serve(*self._act(self._store.state, self._wires.arrays, r.RUN, 0, *until))
 
     def _serve(self, request: int, i: int, now: int, time: int, order: int) -> None:
         """Do what compiled code asks for, until it asks for nothing, and note its next event."""
@@ -201,10 +208,12 @@ class FusedRounds:
                 if not (future := self._calls.pop(i).future).done():
                     future.set_exception(error)
                 command = r.ABANDON
-            net, wires = self._store.net, self._wires.arrays
-            request, i, now, time, order = self._act(net, wires, command, i, now, self._loop.epoch)
+            state, wires = self._store.state, self._wires.arrays
+            request, i, now, time, order = self._act(
+                state, wires, command, i, now, self._loop.epoch
+            )
         rank = order >> RANK_SHIFT
-        site = -1 if rank == DELIVERY else (order & _TIE) + 0.5  # after the site's own events
+        site = -1 if rank == DELIVERY else (order & _POSITION) + 0.5  # after the site's own events
         self._loop.fused_event = None if time == NEVER else (time, rank, site)
         if request:
             self._services[request](self, i)
@@ -214,7 +223,7 @@ class FusedRounds:
         if call.rule == r.KEEP:
             result = self._heard(i)
         else:
-            result = self._store.read(self._sites["draft"][i], self._call["form"][i])
+            result = self._store.read(self._sites["next_broadcast"][i], self._call["form"][i])
         if call.then:
             call.then(result, int(self._store.clock["time"]))
         elif not call.future.done():
@@ -230,15 +239,15 @@ class FusedRounds:
         if self._wires.arrays.crowded[0]:
             self._wires.widen()
             return
-        if self._store.is_crowded():  # sites that make no calls have let their mail pile up
-            stepping.deliver_all(self._store.net, NONE, NONE)
+        if self._store.is_crowded():  # sites that make no calls have let messages pile up
+            stepping.deliver_all(self._store.state, NONE, NONE)
         self._store.grow(2 * len(self._transport.hosts[i].links))
 
     def _route(self, i: int) -> None:
-        """Send a letter through the transport, where the trace, the budget and rules see it."""
+        """Send a broadcast through the transport, where the trace, the budget and rules see it."""
         transport, host = self._transport, self._transport.hosts[i]
-        envelope = self._envelope(i, self._sites["letter"][i])
-        call = self._store.net.calls[i]
+        envelope = self._envelope(i, self._sites["broadcast"][i])
+        call = self._store.state.calls[i]
         envelope.size = 8 if call["done"] % (call["hops"] + 1) else int(call["size"])
         if traced := transport.trace:
             reason = "messages were being traced"
@@ -271,8 +280,8 @@ class FusedRounds:
         assert call.encoding
         x = call.value
         if store.found()[0]:
-            mean = store.row(self._sites["draft"][i], form)
-            change = mean - store.row(self._sites["letter"][i], form)
+            mean = store.row(self._sites["next_broadcast"][i], form)
+            change = mean - store.row(self._sites["broadcast"][i], form)
             damping = call.encoding.damping
             x = np.asarray(x + (change if damping == 1 else damping * change), x.dtype)
         self._continue(i, x)
@@ -282,7 +291,7 @@ class FusedRounds:
         call.value = x
         if call.encoding and done < self._call["rounds"][i]:
             x = call.encoding.encode(x, done)
-        form = self._store.write(self._sites["draft"][i], x)
+        form = self._store.write(self._sites["next_broadcast"][i], x)
         self._call["size"][i] = size_of(x)
         self._call["form"][i], self._call["width"][i], self._call["single"][i] = form
 
@@ -298,16 +307,16 @@ class FusedRounds:
     def _heard(self, i: int) -> Heard:
         """What `arithmetic.collect` has just found."""
         store, view, form = self._store, self._engine.views[i], self._call["form"][i]
-        net, senders, missing = store.net, view.in_neighbors, view.in_neighbors[:0]
+        state, senders, missing = store.state, view.in_neighbors, view.in_neighbors[:0]
         count, own_weight, alike = store.found()
-        letters, weights = net.found[: count + 1], net.weights[:count].copy()
+        broadcasts, weights = state.found[: count + 1], state.weights[:count].copy()
         if count < len(senders):
             missing = tuple(compress(senders, self._came[1][: len(senders)].tobytes()))
             senders = tuple(compress(senders, self._came[0][: len(senders)].tobytes()))
         if not alike or form == r.SCALAR:
-            *received, own = store.read_each(letters, form if alike else None)
+            *received, own = store.read_each(broadcasts, form if alike else None)
             return Heard(senders, weights, missing, own_weight, own, received)
-        stack = store.stack(letters, form)
+        stack = store.stack(broadcasts, form)
         heard = Heard(senders, weights, missing, own_weight, stack[-1, ...], stack[:-1])
         heard.values = stack[:-1]
         return heard
@@ -321,24 +330,24 @@ class FusedRounds:
         for row, (phase, matches) in zip(rules, transport.rules.on_rounds(), strict=True):
             row[0] = NONE if phase is None else store.account(transport.account(phase))
             row[1:] = matches
-        store.net = store.net._replace(rules=rules, rules_left=transport.rules.left)
+        store.state = store.state._replace(rules=rules, rules_left=transport.rules.left)
 
     def deliver_due(self) -> None:
-        stepping.deliver_all(self._store.net, *self._loop.moment())
+        stepping.deliver_all(self._store.state, *self._loop.moment())
         self.command(r.CONTINUE, 0)  # which only notes the next event
 
     def in_flight(self) -> Iterator[tuple[int, Envelope]]:
         self.deliver_due()
-        net, senders = self._store.net, self._transport.topology.sender
-        mail = net.mail[net.mail["flying"]]
-        links = net.links["link"][(mail["tie"] & (1 << r.WAVE_SHIFT) - 1) >> 1]
+        state, senders = self._store.state, self._transport.topology.sender
+        messages = state.messages[state.messages["flying"]]
+        links = state.links["link"][(messages["position"] & (1 << r.BATCH_SHIFT) - 1) >> 1]
         envelope = functools.cache(self._envelope)
-        envelopes = map(envelope, senders[links].tolist(), mail["letter"].tolist())
+        envelopes = map(envelope, senders[links].tolist(), messages["broadcast"].tolist())
         return zip(links.tolist(), envelopes, strict=True)
 
-    def _envelope(self, sender: int, letter: int) -> Envelope:
+    def _envelope(self, sender: int, broadcast: int) -> Envelope:
         """Without its payload and size."""
-        record = self._store.net.letters[letter]
+        record = self._store.state.broadcasts[broadcast]
         account, round_id = self._store.accounts[record["account"]], int(record["round"])
         sent_at = int(record["sent_at"])
         return Envelope(sender, None, 0, account, sent_at, None, self._numbers.round_id(round_id))
@@ -348,7 +357,7 @@ class FusedRounds:
 
     def set_last(self, sites: int | slice, last: RoundId) -> None:
         number = self._numbers.of_round(last)
-        self._store.net.sites["last"][sites] = number
+        self._store.state.sites["last"][sites] = number
 
     def peers(self, host: Host, test: Callable[[np.ndarray], np.ndarray]) -> list[int]:
         """The senders of those of a site's links that pass the test."""
@@ -358,7 +367,7 @@ class FusedRounds:
     def wait_of(self, host: Host) -> Wait | None:
         if (call := self._calls.get(host.index)) is None:
             return None
-        record = self._store.net.calls[host.index]
+        record = self._store.state.calls[host.index]
         name = "exchange" if record["done"] % (record["hops"] + 1) else call.name
         return Wait(name, self.last(host.index), self.peers(host, lambda links: links["awaited"]))
 
@@ -371,10 +380,10 @@ class FusedRounds:
     def is_calm(self) -> bool:
         """Whether every site has heard from each neighbour's present life, and misses none."""
         self.deliver_due()
-        net = self._store.net
-        lives = net.sites["incarnation"][self._transport.topology.sender[net.links["link"]]]
-        doubts = (net.links["down"] != NEVER) | (net.links["ended"] != lives)
-        return not (doubts.any() or net.links["misses"].any())
+        state = self._store.state
+        lives = state.sites["incarnation"][self._transport.topology.sender[state.links["link"]]]
+        doubts = (state.links["down"] != NEVER) | (state.links["ended"] != lives)
+        return not (doubts.any() or state.links["misses"].any())
 
     def save_detector(self, i: int) -> list[tuple]:
         """A row for each link that the site hears."""
@@ -393,7 +402,7 @@ class FusedRounds:
     def _links(self, i: int) -> np.ndarray:
         """Those that a site hears, with all that has arrived taken in."""
         self.command(r.DELIVER, i)
-        return self._store.net.links[slice(*self._transport.topology.in_starts[i : i + 2])]
+        return self._store.state.links[slice(*self._transport.topology.in_starts[i : i + 2])]
 
 
 @functools.lru_cache(16)

@@ -1,7 +1,7 @@
 """The state of fused rounds, as arrays of records that Python and compiled code both read.
 
 It is what `Rounds`, `Detector` and `Envelope` keep, with whole numbers in place of objects. A round
-is one number (see `RoundNumbers`), and a letter or a piece of mail is its place in its array.
+is one number (see `RoundNumbers`), and a broadcast or a message is its index in its array.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ import numpy as np
 
 wide: Any = np.int64  # numba compiles a function anew for each width of its arguments
 
-NONE = -1  # no letter, no mail, or the round before all others
+NONE = -1  # no broadcast, no message, or the round before all others
 NEVER = 2**62  # a time or a round after all others
 STEP_SHIFT = 32  # a round's number is its step's label, shifted by this, plus its place in the step
 
-# Events at one instant go by an `order`: the loop's rank, and below it a site or a mail's `tie`.
-# A tie holds a wave (see CLOCK), then the link's place, then one bit for a notice.
-RANK_SHIFT, WAVE_SHIFT = 60, 25
+# Events at one instant go by an `order`: the loop's rank, and then a site or a `position`.
+# A position holds a batch (see CLOCK), then the link's place, then one bit for a notice.
+RANK_SHIFT, BATCH_SHIFT = 60, 25
 
 # A site's stage. BETWEEN is the moment between two rounds of a recursion.
 IDLE, SENDING, ROUTED, WAITING, BETWEEN, LEAVING, STOPPING = range(7)
@@ -43,15 +43,15 @@ def _record(**names_by_type: str) -> np.dtype:
 
 CLOCK = _record(
     i8="""
-        time epoch wave last_arrival patience budget sent
-        free_mail spare_mail free_letter spare_letters found
+        time epoch batch last_arrival patience budget sent
+        free_message spare_messages free_broadcast spare_broadcasts found
     """,
     f8="own_weight",
     b1="delivering closing traced alike",
 )
 """One record.
 
-Mail without delay arrives in the next `wave` of its instant, if `delivering` has begun there.
+A message without delay arrives in the next `batch` of its instant, if `delivering` has begun there.
 The latest event was `closing` if it was a delivery. `patience` is the deadline, or NONE under the
 detector. `sent` counts fused messages. `found`, `own_weight` and `alike` describe what
 `arithmetic.collect` last found.
@@ -60,22 +60,22 @@ detector. `sent` counts fused messages. `found`, `own_weight` and `alike` descri
 SITE = _record(
     i8="""
         first end in_first in_end headers usual_delay
-        state incarnation last draft letter
-        stage awaited blind due_time due_tie deadline
+        state incarnation last next_broadcast broadcast
+        stage awaited unsent due_time due_position deadline
     """,
     f8="own_weight",
     b1="paused held",
 )
 """It sends on links `first:end`, and hears those in places `in_first:in_end`.
 
-`letter` is what it sent in round `last`, and its next payload goes in `draft`. Of the `awaited`
-links, `blind` have no mail on its way, and the others' first has all come by (`due_time`,
-`due_tie`). It is `held` if its deadline or its turn came while it was paused.
+`broadcast` is what it sent in round `last`, and its next payload goes in `next_broadcast`. Of the
+`awaited` links, `unsent` have no message on its way, and each other's first has come by
+(`due_time`, `due_position`). It is `held` if its deadline or its turn came while it was paused.
 """
 
 CALL = _record(
     i8="rule first rounds done account size form width single encoded hops second_account",
-    f8="a b boost",
+    f8="centre contraction tolerance boost",
 )
 """A site's latest call, whose rounds are numbered from `first`, or for a recursion in `ids`.
 
@@ -90,26 +90,29 @@ LINK = _record(
 )
 """The receiving end of a link, in a place that goes by receiver and then by sender.
 
-Mail is `pending`, earliest first, or has arrived and is `kept` for later rounds, latest first.
-`heard` is the letter of the open round, which either `came` or is known to be lost. `down`, `lost`,
-`misses` and `ended`, the number of the sender's lives known to be over, are the `Detector`'s.
+Messages are `pending`, earliest first, or have arrived and are `kept` for later rounds, latest
+first. `heard` is the broadcast of the open round, which either `came` or is known to be lost.
+`down`, `lost`, `misses` and `ended`, the number of the sender's lives known to be over, are the
+`Detector`'s.
 """
 
-MAIL = _record(i8="arrival tie", i4="letter next", b1="lost flying")
-"""A letter on one link. It is `flying` while it counts as in flight."""
+MESSAGE = _record(i8="arrival position", i4="broadcast next", b1="lost flying")
+"""A broadcast on one link. It is `flying` while it counts as in flight."""
 
-LETTER = _record(i8="round previous sent_at", i4="incarnation account form readers next", b1="gone")
+BROADCAST = _record(
+    i8="round previous sent_at", i4="incarnation account form readers next", b1="gone"
+)
 """One broadcast, or the notice that its sender is `gone`. Its payload is in `rows`."""
 
 
-class Network(NamedTuple):
+class State(NamedTuple):
     clock: np.ndarray
     sites: np.ndarray
     calls: np.ndarray  # by site
     links: np.ndarray
-    mail: np.ndarray
-    letters: np.ndarray
-    rows: np.ndarray  # (letters, floats)
+    messages: np.ndarray
+    broadcasts: np.ndarray
+    rows: np.ndarray  # (broadcasts, floats)
     memory: np.ndarray  # (sites, 2, floats): what a recursion carries from round to round
     ids: np.ndarray  # (sites, rounds): the numbers of a recursion's rounds
     agenda: np.ndarray  # see `agenda.py`
@@ -120,6 +123,6 @@ class Network(NamedTuple):
     spent: np.ndarray  # one number: `Engine.spent`
     rules: np.ndarray  # (rules, 1 + sites): the account that each is for, and its links by sender
     rules_left: np.ndarray  # `Rules.left`
-    found: np.ndarray  # the letters that one site heard, and last its own
+    found: np.ndarray  # the broadcasts that one site heard, and last its own
     weights: np.ndarray
     came: np.ndarray  # (2, links that it hears): whether each one's came, and the opposite

@@ -20,7 +20,7 @@ from netsim.site.port import Round
 
 if TYPE_CHECKING:
     from netsim.emulator.fast.fused_rounds import FusedRounds, Moment
-    from netsim.emulator.fast.sweeper import Sweeper
+    from netsim.emulator.fast.whole_network import WholeNetwork
 
 LONGEST = 2**33  # messages times floats, a few seconds' work, during which Ctrl-C must wait
 MOST_HELD = 2**24  # floats, where each link needs a row of its own
@@ -45,12 +45,14 @@ class WholeCall(ABC):
     is_feasible = True
     may_stop_early = False  # sites may leave before `last`, once it is taken back
 
-    def __init__(self, sweeper: Sweeper, account: Account, give_up: Callable[[], None]) -> None:
+    def __init__(
+        self, network: WholeNetwork, account: Account, give_up: Callable[[], None]
+    ) -> None:
         self.account = account
         self.messages, self.over_at = 0, FOREVER
         self.watch: Timer | None = None  # until all have entered
-        self._sweeper, self._give_up = sweeper, give_up
-        self._loop, self._topology = sweeper.transport.loop, sweeper.transport.topology
+        self._network, self._give_up = network, give_up
+        self._loop, self._topology = network.transport.loop, network.transport.topology
         self._absent = sites = self._topology.sites
         self.futures: list[Any] = [None] * sites
         self._inputs: list[Any] = [None] * sites
@@ -65,11 +67,11 @@ class WholeCall(ABC):
 
     @abstractmethod
     def _results(self, times: np.ndarray) -> Iterable[Any]:
-        """By site. It sweeps, which turns the times of entry into those of exit."""
+        """By site. Its passes turn the times of entry into those of exit."""
 
     @property
     def wire_bytes(self) -> int:
-        return self.rounds * (self._topology.links * self.size + self._sweeper.header_bytes)
+        return self.rounds * (self._topology.links * self.size + self._network.header_bytes)
 
     @property
     def is_worked_out(self) -> bool:
@@ -91,18 +93,18 @@ class WholeCall(ABC):
 
     def take_back(self) -> None:
         """Leave links and counters as they were before it, given that later ones are taken back."""
-        sweeper = self._sweeper
+        network = self._network
         if self.watch:
             self.watch.cancel()
-        for array, before in zip(sweeper.link_state(), self._links_before, strict=False):
+        for array, before in zip(network.link_state(), self._links_before, strict=False):
             array[:] = before
         for account, rounds, size, mishaps in self._counted:
-            sweeper.count(account.counts, sweeper.graph.starts, -rounds, size, -mishaps)
+            network.count(account.counts, network.graph.starts, -rounds, size, -mishaps)
 
     def _work_out(self) -> None:
         if self.watch:
             self.watch.cancel()
-        self._links_before = [array.copy() for array in self._sweeper.link_state()]
+        self._links_before = [array.copy() for array in self._network.link_state()]
         times = np.array([mark[0] for mark in self._entered])
         try:
             results = self._results(times)
@@ -111,7 +113,7 @@ class WholeCall(ABC):
         self.over_at = self._latest
         self._loop.schedule_exits(times.tolist(), range(len(times)), self.futures, results)
 
-    def _sweep(
+    def _pass(
         self,
         times: np.ndarray,
         values: np.ndarray | None = None,
@@ -124,12 +126,12 @@ class WholeCall(ABC):
 
         They go to the call's own account at its own size, unless others are given `instead`.
         """
-        sweeper, (account, size) = self._sweeper, instead or (self.account, self.size)
+        network, (account, size) = self._network, instead or (self.account, self.size)
         values = np.empty((len(times), 0)) if values is None else values
-        if not (swept := sweeper.sweep(times, values, rounds, size, single)):
+        if not (passed := network.make_pass(times, values, rounds, size, single)):
             raise OrderMatters
-        self._latest, mishaps = max(self._latest, swept[0]), swept[1]
-        sweeper.count(account.counts, sweeper.graph.starts, rounds, size, mishaps)
+        self._latest, mishaps = max(self._latest, passed[0]), passed[1]
+        network.count(account.counts, network.graph.starts, rounds, size, mishaps)
         self._counted.append((account, rounds, size, mishaps))
         self.messages += rounds * self._topology.links
         return mishaps
@@ -141,8 +143,8 @@ class WholeCall(ABC):
 
 
 class WholeMix(WholeCall):
-    def __init__(self, sweeper: Sweeper, account: Account, give_up: Any, first: Round, x: Any):
-        super().__init__(sweeper, account, give_up)
+    def __init__(self, network: WholeNetwork, account: Account, give_up: Any, first: Round, x: Any):
+        super().__init__(network, account, give_up)
         self.start, self.last = (first.step, 0), (first.step, first.total - 1)
         self.rounds, self.size, self._first = first.total, x.nbytes, first
         work = first.total * self._topology.links * (16 + x.size)
@@ -153,7 +155,7 @@ class WholeMix(WholeCall):
 
     def _results(self, times: np.ndarray) -> Iterable[Any]:
         values, like = self._stacked(), self._inputs[0]
-        self._sweep(times, values, self.rounds, single=like.dtype != FLOAT)
+        self._pass(times, values, self.rounds, single=like.dtype != FLOAT)
         results: np.ndarray = values.astype(like.dtype, copy=False)
         return results.reshape(len(values), *like.shape)
 
@@ -161,8 +163,10 @@ class WholeMix(WholeCall):
 class WholeRound(WholeCall):
     """A `gather` or an `exchange`, in which all payloads count as the same size."""
 
-    def __init__(self, sweeper: Sweeper, account: Account, give_up: Any, round: Round, size: int):
-        super().__init__(sweeper, account, give_up)
+    def __init__(
+        self, network: WholeNetwork, account: Account, give_up: Any, round: Round, size: int
+    ):
+        super().__init__(network, account, give_up)
         self.start = self.last = round.step, round.number
         self.rounds, self.size, self._round = 1, size, round
 
@@ -171,16 +175,16 @@ class WholeRound(WholeCall):
         rounds.round(i, future, self.account, self._round, payload, self.size, moment)
 
     def _results(self, times: np.ndarray) -> Iterator[Heard]:
-        return self._heard(self._sweeper.missing(self._sweep(times)))
+        return self._heard(self._network.missing(self._pass(times)))
 
     def _heard(self, missing: np.ndarray) -> Iterator[Heard]:
-        graph, payloads, stack = self._sweeper.graph, self._inputs, self._arrays()
+        graph, payloads, stack = self._network.graph, self._inputs, self._arrays()
         came, starts = ~missing, graph.starts[:-1]
         senders, weights = graph.in_sender[came].astype(np.intp), graph.in_weight[came]
         kept = graph.own_weight + np.add.reduceat(graph.in_weight * missing, starts)
         ends = np.add.reduceat(came, starts, dtype=np.intp).cumsum()
         came_flags, missing_flags, first, place = came.tobytes(), missing.tobytes(), 0, 0
-        by_site = zip(self._sweeper.views, kept.tolist(), ends.tolist(), strict=True)
+        by_site = zip(self._network.views, kept.tolist(), ends.tolist(), strict=True)
         for i, (view, own_weight, end) in enumerate(by_site):
             heard, lost = view.in_neighbors, view.in_neighbors[:0]
             links = slice(place, place := place + len(heard))

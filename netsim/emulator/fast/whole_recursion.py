@@ -1,4 +1,4 @@
-"""The recursions of `protocols` as whole calls: a sweep for each round, and array arithmetic."""
+"""The recursions of `protocols` as whole calls: a pass for each round, and array arithmetic."""
 
 from __future__ import annotations
 
@@ -18,26 +18,32 @@ from netsim.site.steps import Step
 
 if TYPE_CHECKING:
     from netsim.emulator.fast.fused_rounds import FusedRounds, Moment
-    from netsim.emulator.fast.sweeper import Sweeper
+    from netsim.emulator.fast.whole_network import WholeNetwork
 
 FEWEST_LINKS = 500  # below which the Python of each round costs more than fused rounds do
 
 
 class WholeRecursion(WholeCall):
     def __init__(
-        self, sweeper: Sweeper, account: Account, give_up: Any, it: Recursion, first: Step, x: Any
+        self,
+        network: WholeNetwork,
+        account: Account,
+        give_up: Any,
+        it: Recursion,
+        first: Step,
+        x: Any,
     ) -> None:
-        super().__init__(sweeper, account, give_up)
+        super().__init__(network, account, give_up)
         self._it, self._first, self.size = it, first, size_of(x)
         self.start, self.last = (first, 0), it.last_round(first)
         self._plan(times=1)
 
     def _plan(self, times: int) -> None:
-        it, transport, links = self._it, self._sweeper.transport, self._topology.links
+        it, transport, links = self._it, self._network.transport, self._topology.links
         self.rounds = times * (1 + it.hops if it.hops else it.rounds)
         self.may_stop_early = bool(it.hops) or times > 1
         messages = times * it.rounds * (1 + it.hops) * links
-        # Each sweep's mishaps are held for `take_back`.
+        # Each pass's mishaps are held for `take_back`.
         held = times * links if it.kind == "mix" else messages
         self.is_feasible = (
             (it.kind == "mix" or links >= FEWEST_LINKS)
@@ -64,43 +70,43 @@ class WholeRecursion(WholeCall):
 
     def _average(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
         if self._it.kind == "mix":
-            self._sweep(times, values, self._it.rounds)
+            self._pass(times, values, self._it.rounds)
             return values
         work = {"chebyshev": self._chebyshev, "push_sum": self._push_sum, "steady": self._steady}
         with np.errstate(all="ignore"):
             return work[self._it.kind](times, values)
 
     def _chebyshev(self, times: np.ndarray, value: np.ndarray) -> np.ndarray:
-        before, boost, centre = value, 2.0, self._it.a
+        before, boost, centre = value, 2.0, self._it.centre
         for number in range(self._it.rounds):
-            self._sweep(times, mixed := value.copy())
+            self._pass(times, mixed := value.copy())
             shifted = (mixed - centre * value) / (1 - centre)
             if number:
-                boost = 1 / (1 - self._it.b * boost / 4)
+                boost = 1 / (1 - self._it.contraction * boost / 4)
                 shifted = before + boost * (shifted - before)
             before, value = value, without_residue(shifted, value, before)
         return value
 
     def _push_sum(self, times: np.ndarray, mass: np.ndarray) -> np.ndarray:
-        sweeper, shares = self._sweeper, self._topology.degree[:, None] + 1.0
+        network, shares = self._network, self._topology.degree[:, None] + 1.0
         value, given = mass.copy(), np.zeros_like(mass)
         taken = np.zeros((self._topology.links, mass.shape[1]))
         for _ in range(self._it.rounds):
             mass /= shares
             given += mass
-            sweeper.take_sums(sweeper.missing(self._sweep(times)), given, taken, mass)
+            network.take_sums(network.missing(self._pass(times)), given, taken, mass)
             np.divide(mass, mass[:, -1:], value, where=mass[:, -1:] > 1e-100)
         return value
 
     def _steady(self, times: np.ndarray, x: np.ndarray) -> np.ndarray:
         it = self._it
-        hops = self._sweeper.transport.account(it.hop_phase), 8
+        hops = self._network.transport.account(it.hop_phase), 8
         for done in range(1, it.rounds + 1):
             before = x.copy()
-            self._sweep(times, x)
+            self._pass(times, x)
             peak = np.abs(x).max(axis=1)
             moved = np.abs(x - before).max(axis=1) / np.where(peak, peak, 1)
-            steady = self._max(times, moved, it.hops, hops) <= it.a
+            steady = self._max(times, moved, it.hops, hops) <= it.tolerance
             if steady.all() or done == it.rounds:
                 self.last = it._replace(rounds=done).last_round(self._first)
                 break
@@ -109,10 +115,10 @@ class WholeRecursion(WholeCall):
         return x
 
     def _max(self, times: np.ndarray, x: np.ndarray, hops: int, instead: Any = None) -> np.ndarray:
-        graph = self._sweeper.graph
+        graph = self._network.graph
         for _ in range(hops):
             sent = x.take(graph.in_sender)
-            sent[self._sweeper.missing(self._sweep(times, instead=instead))] = -np.inf
+            sent[self._network.missing(self._pass(times, instead=instead))] = -np.inf
             largest = np.fmax.reduceat(sent, graph.starts[:-1])
             x = np.where(largest > x, largest, x)
         return x
@@ -122,12 +128,12 @@ class WholeRepetition(WholeRecursion):
     """Each site's input is its `change` and its vector, to which push-sum adds a weight of one."""
 
     def __init__(
-        self, sweeper: Sweeper, account: Account, give_up: Any, it: Repetition, x: np.ndarray
+        self, network: WholeNetwork, account: Account, give_up: Any, it: Repetition, x: np.ndarray
     ) -> None:
         self._repetition, self._width = it, len(x)
         self._blank = np.ones(len(x) + (it.recursion.kind == "push_sum"))
         last_time = it.first_step(it.times - 1)
-        super().__init__(sweeper, account, give_up, it.recursion, last_time, self._blank)
+        super().__init__(network, account, give_up, it.recursion, last_time, self._blank)
         self.start = it.first_step(0), 0
         self._plan(it.times)
         self.may_stop_early = True

@@ -1,4 +1,4 @@
-"""The inner loops of a whole call, which sweep over all links, round by round.
+"""The inner loops of a whole call, which pass over all links, round by round.
 
 The first run after installing waits for these to compile, so they keep to plain loops.
 """
@@ -43,7 +43,7 @@ class Graph(NamedTuple):
 
 
 @kernel
-def general(
+def over_any_links(
     graph: Graph,
     wires: Any,
     size: int,
@@ -112,7 +112,7 @@ def general(
 
 
 @kernel
-def alike(
+def over_plain_links(
     graph: Graph,
     number: np.ndarray,
     free_at: np.ndarray,
@@ -124,7 +124,7 @@ def alike(
     rounds: int,
     mishaps: np.ndarray,
 ) -> int:
-    """As `general`, in loops that vectorize, for plain links that differ only in latency.
+    """As `over_any_links`, in loops that vectorize, for plain links that differ only in latency.
 
     A site's links then queue as one. If they are not level as it enters, this gives up.
     """

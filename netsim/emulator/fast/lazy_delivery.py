@@ -1,4 +1,4 @@
-"""Ordinary mail for sites that only `poll`, which needs no event to arrive."""
+"""Messages outside rounds need no event to arrive, so long as their receiver only polls."""
 
 from __future__ import annotations
 
@@ -15,17 +15,17 @@ from netsim.network.ledger import DELIVERED
 Waiting = tuple[int, int, int, Envelope]  # its arrival, link and number, and the message
 
 
-class Pigeonholes:
-    """A site's mail lies in its hole until it looks. Links must have some delay.
+class LazyDelivery:
+    """A site's messages stay `uncollected` until it looks for them. Links must have some delay.
 
-    Once a site waits for a message, or stops, its hole is closed and the transport delivers.
+    Once a site waits for a message, or stops, its list is closed, and the transport delivers.
     """
 
     def __init__(self, transport: Transport) -> None:
         self._transport, self._loop = transport, transport.loop
-        self.holes: list[list[Waiting] | None] = [[] for _ in transport.hosts]
-        self._open = len(self.holes)
-        self._latest = -1  # of the arrivals in holes
+        self.uncollected: list[list[Waiting] | None] = [[] for _ in transport.hosts]
+        self._open = len(self.uncollected)
+        self._latest = -1  # of the arrivals that are uncollected
         self._lingering = False
         transport.also_in_flight.append(self._in_flight)
 
@@ -36,16 +36,16 @@ class Pigeonholes:
                 self.close(host)
         if not (self._open and links):
             return transport.send(links, envelope)
-        holes, receivers, latest = self.holes, self._receivers, self._latest
+        uncollected, receivers, latest = self.uncollected, self._receivers, self._latest
         numbers = transport.wires.number.data
         for link, (arrival, cause, echo, _) in zip(
             links, transport.route(links, envelope), strict=True
         ):
             while not cause and arrival >= 0:
-                if (hole := holes[receivers[link]]) is None:
+                if (own := uncollected[receivers[link]]) is None:
                     transport.dispatch(arrival, link, numbers[link] - 1, envelope)
                 else:
-                    hole.append((arrival, link, numbers[link] - 1, envelope))
+                    own.append((arrival, link, numbers[link] - 1, envelope))
                     latest = arrival if arrival > latest else latest
                 if echo >= 0:
                     envelope.private = False
@@ -56,30 +56,30 @@ class Pigeonholes:
 
     def collect(self, host: Host) -> None:
         """Deliver what has arrived. A site that has just stopped has lost it with its inbox."""
-        if not (hole := self.holes[host.index]):
+        if not (own := self.uncollected[host.index]):
             return
-        hole.sort()
+        own.sort()
         due, cuts, arrived = (
-            bisect.bisect(hole, (self._loop.horizon + 1,)),
+            bisect.bisect(own, (self._loop.horizon + 1,)),
             self._transport.cut.data,
             [],
         )
-        for _, link, _, envelope in hole[:due]:
+        for _, link, _, envelope in own[:due]:
             if cuts[link]:
                 self._transport.count_drop(link, envelope, cuts[link])
             else:
                 envelope.account.rows[DELIVERED][link] += 1
                 arrived.append(envelope)
-        del hole[:due]
+        del own[:due]
         if host.state == "running":
             host.inbox.extend(arrived)
 
     def close(self, host: Host) -> None:
-        if (hole := self.holes[host.index]) is not None:
+        if (own := self.uncollected[host.index]) is not None:
             self.collect(host)
-            self.holes[host.index] = None
+            self.uncollected[host.index] = None
             self._open -= 1
-            for waiting in hole:
+            for waiting in own:
                 self._transport.dispatch(*waiting)
 
     def collect_all(self) -> None:
@@ -88,7 +88,7 @@ class Pigeonholes:
 
     def _in_flight(self) -> Iterator[tuple[int, Envelope]]:
         self.collect_all()
-        return ((link, envelope) for hole in self.holes for _, link, _, envelope in hole or ())
+        return ((link, envelope) for own in self.uncollected for _, link, _, envelope in own or ())
 
     def _linger(self, _: None) -> None:
         """Keep the run going until the last has arrived, as its own event would."""

@@ -1,4 +1,4 @@
-"""Takes rounds of the whole network over its links. This is the Python side of `sweeps`."""
+"""Takes rounds of the whole network over its links. This is the Python side of `passes`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import numpy as np
 
 from netsim.base.compiling import unchecked
 from netsim.base.units import nanoseconds
-from netsim.emulator.fast import sweeps
+from netsim.emulator.fast import passes
 from netsim.emulator.transport import Transport
 from netsim.site.port import View
 
 DENSE_UP_TO = 1000  # sites
 
 
-class Sweeper:
+class WholeNetwork:
     """What every whole call on one network shares."""
 
     def __init__(self, transport: Transport, views: list[View]) -> None:
@@ -23,7 +23,7 @@ class Sweeper:
         if topology.sites <= DENSE_UP_TO and 8 * topology.links >= topology.sites**2:
             dense = np.diag(topology.own_weight)
             dense[topology.receiver, topology.sender] = topology.weight
-        self.graph = sweeps.Graph(
+        self.graph = passes.Graph(
             starts=topology.starts.astype(np.uint32),
             receiver=topology.receiver.astype(np.uint32),
             in_link=incoming.astype(np.uint32),
@@ -40,42 +40,42 @@ class Sweeper:
         self._span, self._loss, self._header, self._per_byte = shared.pop()
         deadline = specs.links.deadline
         self._patience = 0 if deadline is None else nanoseconds(deadline)
-        self._stateful = bool(specs.uses("queue", "ordered") or specs.links.uplink)
+        self._stateful = bool(specs.uses("queue", "ordered") or specs.uplink.any())
         special = specs.uses("law", "to_good", "duplicate", "reorder") or specs.low.min() < 0
-        self._alike = not (shared or special or self._stateful or self._patience)
+        self._plain = not (shared or special or self._stateful or self._patience)
         self._uneventful = np.zeros((0, topology.links), np.int64)
         self._none_missing = np.zeros(topology.links, bool)
         empty = self._uneventful
-        self.count = unchecked(sweeps.count, empty, self.graph.starts, 0, 0, empty)
+        self.count = unchecked(passes.count, empty, self.graph.starts, 0, 0, empty)
 
     def link_state(self) -> list[np.ndarray]:
-        """The arrays that a sweep changes."""
+        """The arrays that a pass changes."""
         wires = self.transport.wires.arrays
         more = [wires.uplink_free_at, wires.last_arrival, wires.departures, wires.departed]
         return [wires.number, wires.free_at, *([*more, wires.crowded] if self._stateful else ())]
 
-    def sweep(
+    def make_pass(
         self, times: np.ndarray, values: np.ndarray, rounds: int, size: int, single: bool
     ) -> tuple[int, np.ndarray] | None:
         """Turn entries into exits, and average the values. Returns its end, and its mishaps."""
         graph, wires, links = self.graph, self.transport.wires.arrays, len(self.graph.in_key)
-        if self._alike and not single:
+        if self._plain and not single:
             mishaps = np.empty((1, links), np.int64) if self._loss else self._uneventful
             link = self._span, self._loss, round((size + self._header) * self._per_byte)
             work = times, values, rounds, mishaps
-            over_at = sweeps.alike(graph, wires.number, wires.free_at, *link, *work)
-            if over_at != sweeps.GAVE_UP:
+            over_at = passes.over_plain_links(graph, wires.number, wires.free_at, *link, *work)
+            if over_at != passes.GAVE_UP:
                 return over_at, mishaps
         mishaps = np.zeros((4, links), np.int64)
         work = times, values, rounds, mishaps
-        over_at = sweeps.general(graph, wires, size, self._patience, single, *work)
-        return None if over_at == sweeps.GAVE_UP else (over_at, mishaps)
+        over_at = passes.over_any_links(graph, wires, size, self._patience, single, *work)
+        return None if over_at == passes.GAVE_UP else (over_at, mishaps)
 
     def missing(self, mishaps: np.ndarray) -> np.ndarray:
         """Which links, in order of their receivers, dropped the message of one round."""
         if not len(mishaps):
             return self._none_missing
-        return mishaps[: sweeps.DOUBLED].any(axis=0).take(self.transport.topology.incoming)
+        return mishaps[: passes.DOUBLED].any(axis=0).take(self.transport.topology.incoming)
 
     def take_sums(self, *arrays: np.ndarray) -> None:
-        sweeps.take_sums(self.graph, *arrays)
+        passes.take_sums(self.graph, *arrays)
