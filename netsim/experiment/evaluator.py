@@ -13,6 +13,7 @@ import numpy as np
 
 from netsim.base import limits
 from netsim.base.errors import InputError
+from netsim.base.torch_seeds import seeded_torch
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Emulation
 from netsim.emulator.outcome import Record
@@ -52,7 +53,8 @@ class Evaluator:
             self.data = data or scenario.data.load(self.setting)
         except InputError as error:
             raise error.under("data") from error.__cause__
-        self.task = scenario.algorithm.task(self.data, scenario.algorithm, self.setting)
+        with seeded_torch(scenario.seed, "task"):
+            self.task = scenario.algorithm.task(self.data, scenario.algorithm, self.setting)
 
     def ask(self, question: Callable[[Task], T]) -> T:
         """Put a question to the task, which on a cluster is not in this process."""
@@ -72,7 +74,8 @@ class Evaluator:
             raise error.under("algorithm") from error.__cause__
 
     def evaluate(self, snapshot: Snapshot) -> dict[str, float]:
-        return self.summarize([self.task.evaluate(snapshot)])
+        with seeded_torch(self.scenario.seed, "scoring"):  # which must not move the sites' draws
+            return self.summarize([self.task.evaluate(snapshot)])
 
     def summarize(self, parts: Iterable[dict[str, Any]]) -> dict[str, float]:
         """Pool what `Task.evaluate` found on each machine."""

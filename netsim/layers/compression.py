@@ -14,6 +14,7 @@ from netsim.layers.layer import Layer
 from netsim.site.heard import Heard
 from netsim.site.payload import Packed, copied, is_tensor, mapped
 from netsim.site.port import PHASE, Encoding, Port, Round
+from netsim.site.tensors import as_array, form_of, in_form
 
 CONFUSED = (
     "several variables of one shape seem to be sent in turn, and compression can't tell them "
@@ -63,15 +64,17 @@ class Compression(Layer):
         return mapped(partial(self._encode_item, in_doubt), payload, label)
 
     def _encode_item(self, in_doubt: bool, x: Any, place: Hashable) -> Any:
-        x = np.asarray(x) if is_tensor(x) else x
+        given, x = x, as_array(x) if is_tensor(x) else x
         if not (isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.size > 1):
-            return copied(x)
+            return copied(given)
         series = self._series.get((place, x.shape))
         if series is None:
             series = self._series[place, x.shape] = _Series(self._codec, self._rng)
         if in_doubt and self._codec.error_feedback and series.alternates(x):
             self.warn(CONFUSED)
-        return series.pack(x)
+        packed = series.pack(np.asarray(x))
+        packed.form = None if given is x else form_of(given)
+        return packed
 
 
 class _Series(ErrorFeedback):
@@ -108,15 +111,17 @@ class PackedArray(Packed):
         shape: Shape,
         dtype: np.dtype,
         decoded: np.ndarray | None = None,
+        form: Any = None,
     ) -> None:
         self.codec, self.data, self.shape, self.dtype = codec, data, shape, dtype
         self.nbytes, self._decoded = len(data), decoded
+        self.form = form  # if it was a tensor
 
-    def unpack(self) -> np.ndarray:
+    def unpack(self) -> Any:
         decoded, self._decoded = self._decoded, None
         if decoded is None:
             decoded = self.codec.decode(self.data, self.shape)
-        return np.asarray(decoded, self.dtype)
+        return in_form(np.asarray(decoded, self.dtype), self.form)
 
     def __reduce__(self) -> tuple:
-        return PackedArray, (self.codec, bytes(self.data), self.shape, self.dtype)
+        return PackedArray, (self.codec, bytes(self.data), self.shape, self.dtype, None, self.form)

@@ -17,6 +17,7 @@ from netsim.network.attacks import Attack, Forgery
 from netsim.site.heard import Heard
 from netsim.site.payload import Encoded, Packed, copied, decoded, mapped, size_of
 from netsim.site.port import Message, Port, Round
+from netsim.site.tensors import as_array, form_of, in_form, is_torch
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ def _numbers(item: Any) -> np.ndarray | None:
     """What can be lied about. Text, plain bytes and single integers are protocols' own."""
     if isinstance(item, Packed) or (isinstance(item, Encoded) and item.write):
         item = decoded(item)
+    item = as_array(item) if is_torch(item) else item
     is_array = isinstance(item, np.ndarray) and item.dtype.kind in "fiu"
     return np.array(item, float) if is_array or isinstance(item, float | np.floating) else None
 
@@ -118,4 +120,6 @@ def _like(item: Any, lie: np.ndarray) -> Any:
         return Encoded(item.write(lie), item.read, item.write)
     if isinstance(item, np.ndarray):
         return (lie if item.dtype.kind == "f" else lie.astype(np.int64)).astype(item.dtype)
-    return lie if isinstance(item, Packed) else float(lie)
+    if isinstance(item, Packed) or is_torch(item):
+        return in_form(lie, form_of(decoded(item)))
+    return float(lie)

@@ -12,6 +12,7 @@ from netsim.site.averaging import averaged
 from netsim.site.heard import Heard
 from netsim.site.payload import as_floats, mapped
 from netsim.site.port import Port, Round
+from netsim.site.tensors import form_of, in_form, is_torch
 
 
 def is_bundle(x: Any) -> bool:
@@ -21,12 +22,16 @@ def is_bundle(x: Any) -> bool:
     return isinstance(x, dict)
 
 
-def is_stack(x: Any) -> bool:
-    """Whether numpy would make one array of it, as of a list of arrays of one shape."""
-    try:
-        return not np.asarray(x).dtype.hasobject
-    except ValueError:
+def goes_in_parts(x: Any) -> bool:
+    """Whether `mix` treats it as a bundle. A list of arrays of one shape is one array."""
+    if isinstance(x, float | int):
         return False
+    if any(map(is_torch, arrays_of(x).values())):
+        return True
+    try:
+        return is_bundle(x) and np.asarray(x).dtype.hasobject
+    except ValueError:
+        return True
 
 
 def arrays_of(bundle: Any) -> dict[Hashable, Any]:
@@ -67,12 +72,19 @@ class HeardBundles(Heard):
 
 
 async def mix_bundle(port: Port, mix: Round, bundle: Any) -> Any:
-    """As `Port.average`."""
-    bundle = mapped(lambda array, _: as_floats(array).copy(), bundle)
+    """As `Port.average`. Tensors come back as tensors."""
+    forms = {place: form_of(array) for place, array in arrays_of(bundle).items()}
+
+    def as_given(arrays: Any) -> Any:
+        return mapped(lambda array, place: in_form(array, forms[place]), arrays)
+
+    sent = mapped(lambda array, _: as_floats(array).copy(), bundle)
     for number in range(mix.total):
-        heard = HeardBundles.of(await port.round(mix._replace(number=number), bundle, None))
-        bundle = heard.each(functools.partial(_averaged, arrays_of(bundle), port.damping))
-    return bundle
+        if number:
+            sent = mapped(lambda array, _: as_floats(array), as_given(sent))
+        heard = HeardBundles.of(await port.round(mix._replace(number=number), sent, None))
+        sent = heard.each(functools.partial(_averaged, arrays_of(sent), port.damping))
+    return as_given(sent)
 
 
 def _averaged(arrays: dict[Hashable, Any], damping: float, heard: Heard, place: Hashable) -> Any:

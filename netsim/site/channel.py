@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from netsim.site.bundles import HeardBundles, is_bundle, is_stack, mix_bundle
+from netsim.site.bundles import HeardBundles, goes_in_parts, is_bundle, mix_bundle
 from netsim.site.heard import Heard
 from netsim.site.payload import as_floats, given_size, mapped, size_of
 from netsim.site.port import Port, Round
 from netsim.site.steps import Step, as_step
+from netsim.site.tensors import as_array
 
 _new = tuple.__new__  # makes a named tuple in a third of the time
 
@@ -42,9 +43,9 @@ class Channel:
         `x` may be a dict, list or tuple of arrays. `values` is then the same, with each stacked.
         """
         if is_bundle(x):
-            size_of(x := mapped(lambda array, _: np.asarray(array), x))
+            size_of(x := mapped(lambda array, _: as_array(array), x))
             return HeardBundles.of(await self._one_round("gather", x, step, None, name))
-        size_of(x := np.asarray(x))
+        size_of(x := x if type(x) is np.ndarray else as_array(x))
         return await self._one_round("gather", x, step, None, name)
 
     async def mix(
@@ -57,9 +58,9 @@ class Channel:
     ) -> Any:
         """Weighted averaging with neighbours. A missing neighbour's weight stays with the site.
 
-        `x` is an array, or anything that numpy makes one of, such as a tensor or a list of arrays
-        of one shape. It may also be a dict, list or tuple of unlike arrays, which go in one message
-        and come back in the same form. Floats keep their precision.
+        `x` is an array, or anything that numpy makes one of, such as a list of arrays of one
+        shape. It may also be a dict, list or tuple of unlike arrays, which go in one message and
+        come back in the same form. Floats keep their precision, and tensors of PyTorch stay so.
 
         Give each variable its own `name`. Under compression, what one loses in encoding is then not
         made up in another, and on a schedule, each goes through the graphs in order. The same holds
@@ -75,7 +76,7 @@ class Channel:
             raise ValueError(f"rounds should be 0 or more, not {rounds}")
         first = self._begin("mix", step, name, rounds)
         try:
-            if type(x) is not np.ndarray and is_bundle(x) and not is_stack(x):
+            if type(x) is not np.ndarray and goes_in_parts(x):
                 return await mix_bundle(port, first, x)
             return await port.average(first, as_floats(x), None)
         finally:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
 import numpy as np
+
+from netsim.site.tensors import as_array, is_torch
 
 FLOAT = np.dtype(float)
 _IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None)})
@@ -59,7 +62,7 @@ def is_tensor(x: Any) -> bool:
 
 def as_floats(x: Any) -> np.ndarray:
     """An array to average: floats keep their precision, and other numbers become float64."""
-    x = np.asarray(x)
+    x = x if type(x) is np.ndarray else as_array(x)
     return x if x.dtype is FLOAT or x.dtype.kind in "fc" else x.astype(float)
 
 
@@ -93,7 +96,7 @@ def size_of(payload: Any) -> int:
     if isinstance(payload, dict):
         return sum(size_of(key) + size_of(value) for key, value in payload.items())
     if is_tensor(payload):
-        return size_of(np.asarray(payload))
+        return size_of(as_array(payload))
     raise TypeError(f"can't tell the size of a {type(payload).__name__}; pass size=, in bytes")
 
 
@@ -111,6 +114,12 @@ def copied(payload: Any, unpack: bool = False) -> Any:
         return kind._make(copied(item, unpack) for item in payload)
     if isinstance(payload, Packed):
         return payload.unpack() if unpack else payload
+    if is_torch(payload):
+        return payload.detach().clone()
+    if kind is OrderedDict:  # as a model's state is, whose tensors may need gradients
+        clone = copy.copy(payload)
+        clone.update(copied(dict(payload), unpack))
+        return clone
     return copy.deepcopy(payload)
 
 
