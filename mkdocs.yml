@@ -67,6 +67,7 @@ nav:
   - Compare methods:
       - methods.md
       - sweeps.md
+      - time-to-accuracy.md
       - algorithms.md
   - Model a network:
       - own-networks.md

@@ -120,6 +120,8 @@ def _prepare(
     except InputError as error:
         raise error.under("data") from None
     conditions = Conditions.parse({key: it for key, it in blocks.items() if it is not None})
+    if conditions.stop.target:
+        raise InputError("only a scenario has metrics; use `netsim.run`", "stop", "target")
     layers: list[Wrap] = (
         [functools.partial(Compression, Codec.parse(compression))] if compression else []
     )

@@ -66,6 +66,10 @@ class ClusterRun:
         )  # of the workers that are not lost
         cluster.call(_build, program, topology, conditions, cluster.owners, options)
         self._parts: dict[int, bytes] = {}
+        self._stopped = False
+
+    def stop(self) -> None:
+        self._stopped = True
 
     def is_alive(self, index: int) -> bool:
         state = self._states.get(self._cluster.owners[index])
@@ -124,7 +128,7 @@ class ClusterRun:
             return ended
         if all(state.done for state in states):
             return "completed"
-        if budget and sum(state.wire_bytes for state in states) >= budget:
+        if self._stopped or (budget and sum(state.wire_bytes for state in states) >= budget):
             return "budget"
         return "stalled" if self._quiet() else "running"
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from netsim.emulator.outcome import Record
 from netsim.experiment.evaluator import Evaluator
 from netsim.experiment.interfaces import Algorithm, Recorded
-from netsim.experiment.observer import FINAL_SITES, Curve, Observer, watching_order
+from netsim.experiment.observer import FINAL_SITES, Curve, StepObserver, watching_order
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def run_baseline(
         """Hold what curves will show, and the last."""
         records = kept[place]
         values = {**records[-1].values, **record.values} if records else record.values
-        if records and (place >= evaluation.sites or records[-1].step % evaluation.every):
+        if records and (place >= evaluation.sites or records[-1].step % evaluation.steps):
             records.pop()
         records.append(record._replace(values=values))
         if steps:
@@ -51,7 +51,9 @@ def run_baseline(
     if name == "centralized":
         reference = states = {record.step: record.values for record in kept[0]}
         kept *= len(sites)
-    observer = Observer(evaluator.evaluate, evaluator.setting, centralized=reference, baseline=name)
+    observer = StepObserver(
+        evaluator.evaluate, evaluator.setting, centralized=reference, baseline=name
+    )
     records = [(index, record) for index, own in zip(sites, kept, strict=True) for record in own]
     for index, record in sorted(records, key=lambda pair: pair[1].step):
         observer(index, record)

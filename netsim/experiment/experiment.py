@@ -8,7 +8,7 @@ import platform
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from operator import methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,10 @@ from netsim.emulator.outcome import Outcome, Record
 from netsim.emulator.trace import TraceWindow
 from netsim.experiment.baselines import Baseline, run_baseline
 from netsim.experiment.checkpoint_file import CheckpointFile
+from netsim.experiment.clock import ClockObserver
 from netsim.experiment.evaluator import Evaluator, named_files, sha256
 from netsim.experiment.interfaces import site_layers
-from netsim.experiment.observer import NOT_METRICS, Curve, Observer
+from netsim.experiment.observer import JOULES, NOT_METRICS, Curve, Observer, StepObserver, Target
 from netsim.experiment.result import EnergySummary, PhaseTraffic, Privacy, Result, TopologySummary
 from netsim.experiment.scenario import SHIPPING, Scenario
 from netsim.experiment.sensors import sensor_warnings, site_columns
@@ -143,13 +144,15 @@ class Experiment:
                 interrupted = True
                 break
         reference = baselines["centralized"].states if "centralized" in baselines else None
-        observer = Observer(
+        goal = scenario.evaluation.target
+        headline, better = self.evaluator.ask(attrgetter("headline", "higher_is_better"))
+        observer = (ClockObserver if scenario.by_clock else StepObserver)(
             self.evaluator.evaluate,
             self.evaluator.setting,
-            synchronous=algorithm.synchronous,
             watched=algorithm.task.watched,
             centralized=reference,
             left_out=self.liars,
+            target=None if goal is None else Target(goal, headline, better),
         )
         steps = self._steps
 
@@ -213,7 +216,11 @@ class Experiment:
         )
         hosts = emulation.hosts
         observer.is_alive = lambda index: hosts[index].state != "crashed"
-        observer.sent_by = emulation.sent_by
+        observer.sent_by, observer.sent = emulation.sent_by, emulation.sent
+        if isinstance(observer, ClockObserver):
+            emulation.watcher = observer
+        if self.scenario.stop.target:
+            observer.on_target = emulation.stop
         if batteries := emulation.transport.batteries:
             observer.joules = batteries.total
         if interrupted:
@@ -228,9 +235,8 @@ class Experiment:
         """The final metrics and the curve. If scoring is cut short, what was learned is kept."""
         curve: Curve = {}
         try:
-            curve = observer.curve(
-                (outcome.messages.sent, outcome.bytes.payload, outcome.bytes.wire)
-            )
+            totals = outcome.messages.sent, outcome.bytes.payload, outcome.bytes.wire
+            curve = observer.curve(totals, outcome.virtual_time_s)
             return outcome, (observer.metrics(), curve)
         except KeyboardInterrupt:
             warnings.append("the final scoring was interrupted, so there are no final metrics")
@@ -261,6 +267,7 @@ class Experiment:
         if outcome.status in ("completed", "budget") and (live := observer.final_sites()):
             doubts = self.evaluator.ask(lambda task: list(task.doubts(arrays, live)))
         judged = [name for name in (*metrics, *curve) if name not in NOT_METRICS]
+        arrival: dict[str, Any] = observer.at_target(outcome.status == "completed") or {}
         numbered = all(isinstance(site, int) for site in sites["id"])
         return Result(
             status=outcome.status,
@@ -277,6 +284,11 @@ class Experiment:
             drops=ledger.drops,
             phases={n: PhaseTraffic(messages=p.messages, bytes=p.bytes) for n, p in phases.items()},
             virtual_time_s=outcome.virtual_time_s,
+            target=scenario.evaluation.target,
+            time_to_target_s=arrival.get("time_s"),
+            bytes_to_target=arrival.get("wire_bytes"),
+            joules_to_target=arrival.get(JOULES),
+            by_clock=scenario.by_clock,
             baseline_times_s={name: b.virtual_time_s for name, b in baselines.items()},
             wall_time_s=0,
             topology=summarize(topology),

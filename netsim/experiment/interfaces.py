@@ -10,19 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field, SerializeAsAny
+from pydantic import Field, SerializeAsAny, field_validator
 
 from netsim.base import seeds
 from netsim.base.config import Config
 from netsim.base.errors import InputError
 from netsim.base.plugins import Plugin
-from netsim.base.units import Count
+from netsim.base.units import TIME, Count
 from netsim.graphs.topology import Topology
 from netsim.layers.compression import Compression
 from netsim.protocols import Codec, Guarantee, Traffic
 from netsim.site.payload import is_tensor
 from netsim.site.port import Wrap
 from netsim.site.site import Site
+from netsim.site.tensors import as_array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,7 +44,40 @@ class Evaluation(Config):
     holdout: float = Field(0.1, ge=0, lt=1, description="The share of samples kept for testing.")
     samples: Count = Field(2000, description="Held-out samples behind each point of a curve.")
     sites: Count = Field(10, description="Sites scored for each point of a curve.")
-    every: Count = Field(1, description="Steps between the points of a curve.")
+    every: int | str = Field(
+        1,
+        description="The steps between the points of a curve, or a time such as `2s`, at which "
+        "every site's newest state is scored. `auto` takes times that are 6% apart, and is the "
+        "default if there is a `target`, or the method's sites don't keep step.",
+    )
+    target: float | None = Field(
+        None, description="A value of the main metric. The result says what reaching it took."
+    )
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _steps_or_time(cls, every: Any) -> Any:
+        if every == "auto":
+            return every
+        if isinstance(every, str) and not every.strip().isdecimal():
+            seconds: Any = TIME.parse(every)
+            if 1e-9 <= seconds <= 1e9 and every.strip()[-1].isalpha():
+                return TIME.exact(seconds)
+        elif isinstance(every, Real | str) and float(every) >= 1 and float(every) % 1 == 0:
+            return int(every)  # type: ignore[arg-type]
+        raise ValueError(f"should be a number of steps, or a time such as 2s, not {every!r}")
+
+    @property
+    def steps(self) -> int:
+        """Between the points of a curve that goes by steps, as a baseline's always does."""
+        return self.every if isinstance(self.every, int) else 1
+
+    @property
+    def interval(self) -> Any:
+        """The seconds between points, if they are given."""
+        return (
+            None if isinstance(self.every, int) or self.every == "auto" else TIME.parse(self.every)
+        )
 
 
 @dataclass(frozen=True)
@@ -244,7 +278,7 @@ class Task:
         numbers: dict[str, list[float]] = {}
         for state in snapshot.states.values():
             for name, value in state.items():
-                value = np.asarray(value)[()] if getattr(value, "ndim", None) == 0 else value
+                value = as_array(value)[()] if getattr(value, "ndim", None) == 0 else value
                 if isinstance(value, Real):
                     numbers.setdefault(name, []).append(float(value))
         return {name: float(np.mean(values)) for name, values in numbers.items()}
@@ -289,7 +323,7 @@ def _arrays_in(value: Any, *names: object) -> Iterator[tuple[str, np.ndarray]]:
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _arrays_in(item, *names, name)
     elif isinstance(value, np.ndarray) or is_tensor(value):
-        array = np.asarray(value)
+        array = np.asarray(as_array(value))
         if array.dtype.kind in "fiu":
             yield ".".join(map(str, names)), array
 
@@ -299,8 +333,7 @@ class Algorithm(Plugin):
 
     Attributes:
         task: The `Task` that gives its sites their data and scores them.
-        synchronous: If False, a point of a curve shows every site's latest state when the first
-            site reaches that step.
+        synchronous: False if its sites don't keep step. Its curves then go by the clock.
         compresses: If True, `run` and `traffic` apply `compression` themselves.
         sites_without_data: The ids of sites, such as a server, whose `site.data` is None.
         has_baselines: False if it makes no sense for one site to run it alone.

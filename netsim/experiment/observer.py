@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +18,30 @@ FINAL_SITES = 100
 AXES = ("step", "time_s", "messages", "payload_bytes", "wire_bytes")  # of a curve
 JOULES = "energy_j"  # one more, under `links.energy`
 NOT_METRICS = (*AXES, JOULES)
+Row = dict[str, float]  # of a curve
 Curve = dict[str, list[float | None]]
 Costs = tuple[int, int, int]  # the last three of the axes
 Evaluate = Callable[[Snapshot], dict[str, float]]
+
+
+class Target(NamedTuple):
+    """A value of the main metric to reach. `headline` and `higher_is_better` are the task's."""
+
+    value: float
+    headline: str
+    higher_is_better: frozenset[str]
+
+    def is_met(self, row: Row) -> bool:
+        name = self.headline if self.headline in row else next(iter(row))
+        ahead = (row[name] - self.value) * (1 if name in self.higher_is_better else -1)
+        return name not in AXES and ahead >= 0
+
+
+class CurvePoint(NamedTuple):
+    row: Row
+    # The live sites that had recorded nothing by then. One quick site is not the network, so such
+    # a point meets no target.
+    waiting: frozenset[int]
 
 
 def watching_order(setting: Setting) -> list[int]:
@@ -26,107 +49,70 @@ def watching_order(setting: Setting) -> list[int]:
     return seeds.stream(setting.seed, "evaluation").permutation(len(setting.sites)).tolist()
 
 
-class Observer:
-    """A point of a curve shows each site as it finished that step, and what it had sent by then.
-
-    Sites that are down, or have recorded nothing, count with what `sent_by` says that they had
-    sent when the first site finished the step.
-    """
+class Observer(ABC):
+    """A subclass decides when there is a point. None may show a state from after its time."""
 
     def __init__(
         self,
         evaluate: Evaluate,
         setting: Setting,
         *,
-        synchronous: bool = True,
         watched: int | None = FINAL_SITES,
         centralized: Mapping[int, Recorded] | None = None,
         baseline: str | None = None,
         left_out: Collection[int] = (),
+        target: Target | None = None,
     ) -> None:
         self.latest: dict[int, Recorded] = {}
+        self.points: list[CurvePoint] = []
+        self.front = -1  # the furthest step that any site has recorded
+        # What the backend can tell of this moment, and what it does when the target is met.
         self.is_alive: Callable[[int], bool] = lambda index: True
         self.sent_by: Callable[[int], Costs] | None = None
-        self.joules: Callable[[], float] | None = None  # that all sites have used by now
-        self.front = -1  # the furthest step that any site has recorded
-        self._evaluate, self._evaluation = evaluate, setting.evaluation
-        self._synchronous, self._centralized, self._baseline = synchronous, centralized, baseline
+        self.sent: Callable[[], Costs] | None = None
+        self.joules: Callable[[], float] | None = None
+        self.on_target: Callable[[], None] = lambda: None
+        self._evaluate, self._evaluation, self._target = evaluate, setting.evaluation, target
+        self._centralized, self._baseline = centralized, baseline
         self._order = [index for index in watching_order(setting) if index not in left_out]
-        self._watched = watched
-        followed = self._order[: watched and max(watched, setting.evaluation.sites)]
-        self._unseen: dict[int, deque[tuple[int, Recorded]]] = {
-            index: deque() for index in followed
-        }
-        self._shown: dict[int, Recorded] = {}  # as of the latest point
-        self._due: set[int] = set()
-        self._points: dict[int, dict[str, float]] = {}
-        self._reached: dict[int, int] = {}  # each site's furthest step
+        self._watched, self._servers = watched, setting.without_data
+        self._followed = self._order[: watched and max(watched, setting.evaluation.sites)]
         self._counted = np.zeros((len(setting.sites), 3), np.int64)  # each site's costs so far
-        self._costs: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
-        self._times: dict[int, float] = {}
-        self._used: dict[int, float] = {}  # the joules at those times
 
-    def __call__(self, index: int, record: Record) -> None:
-        state = self.latest[index] = {**self.latest.get(index, {}), **record.values}
-        if record.step < self._reached.get(index, record.step):  # restarted, it does its work again
-            record = record._replace(step=self._reached[index])
-        self._reached[index] = record.step
-        if record.step > self.front:
-            self.front = record.step
-            self._count_silent_sites()
-            if record.step % self._evaluation.every == 0:
-                self._due.add(record.step)
-        step = record.step if self._synchronous else self.front
-        self._count(index, step, (record.messages, record.payload_bytes, record.wire_bytes))
-        self._times[step] = max(record.time_s, self._times.get(step, 0))
-        if self.joules:
-            self._used[step] = self.joules()
-        if index in self._unseen:
-            unseen = self._unseen[index]
-            if unseen and all(due < unseen[-1][0] or due >= step for due in self._due):
-                unseen.pop()  # no point will show it
-            unseen.append((step, state))
-            while self._due and self._is_past(min(self._due)):
-                self._plot(min(self._due))
+    @abstractmethod
+    def __call__(self, index: int, record: Record) -> None: ...
 
-    def _count(self, index: int, step: int, costs: Costs) -> None:
-        self._costs[step] += costs - self._counted[index]
-        self._counted[index] = costs
+    @abstractmethod
+    def finish(self, totals: Costs | None, seconds: float | None) -> None:
+        """Add the last points, given all that the run sent and its length, if those are known."""
 
-    def _count_silent_sites(self) -> None:
-        if self.sent_by:
-            for index in self._order:
-                if index not in self._reached or not self.is_alive(index):
-                    self._count(index, self.front, self.sent_by(index))
+    def _take(self, index: int, record: Record) -> Recorded:
+        self.front = max(self.front, record.step)
+        self.latest[index] = {**self.latest.get(index, {}), **record.values}
+        return self.latest[index]
 
-    def _is_past(self, step: int) -> bool:
-        if not self._synchronous:
-            return self.front > step
-        return self.front > step and all(
-            not self.is_alive(index) or (unseen and unseen[-1][0] >= step)
-            for index, unseen in self._unseen.items()
-        )
-
-    def _plot(self, step: int) -> None:
-        self._due.discard(step)
-        reached = set()
-        for index, unseen in self._unseen.items():
-            while unseen and unseen[0][0] <= step:
-                reached_step, self._shown[index] = unseen.popleft()
-                if reached_step == step:
-                    reached.add(index)
-        shown = {index: self._shown[index] for index in self._unseen if index in self._shown}
-        live = {i: state for i, state in shown.items() if i in reached or self.is_alive(i)}
-        if live:
-            down = {index: state for index, state in shown.items() if index not in live}
-            snapshot = Snapshot(live, list(live)[: self._evaluation.sites], False, down)
-            self._points[step] = self._judge(snapshot, step)
+    def _score(self, shown: dict[int, Recorded], live: list[int], step: int) -> dict[str, float]:
+        states = {index: shown[index] for index in live}
+        down = {index: state for index, state in shown.items() if index not in states}
+        return self._judge(Snapshot(states, live[: self._evaluation.sites], False, down), step)
 
     def _judge(self, snapshot: Snapshot, step: int | None) -> dict[str, float]:
         reference = None
         if self._centralized:
             reference = self._centralized.get(max(self._centralized) if step is None else step)
         return self._evaluate(replace(snapshot, centralized=reference, baseline=self._baseline))
+
+    def _waiting(self, shown: Collection[int]) -> frozenset[int]:
+        """Where a server records, its clients need not."""
+        if not self._servers.isdisjoint(shown):
+            return frozenset()
+        silent = (i for i in self._followed if i not in shown and i not in self._servers)
+        return frozenset(filter(self.is_alive, silent))
+
+    def _add(self, point: CurvePoint) -> None:
+        self.points.append(point)
+        if self._target and self._target.is_met(point.row) and not point.waiting:
+            self.on_target()
 
     def final_sites(self) -> list[int]:
         """Those that the final metrics are of."""
@@ -139,23 +125,105 @@ class Observer:
         scored = list(states)[:FINAL_SITES]
         return self._judge(Snapshot(states, scored, True), None) if states else {}
 
-    def curve(self, totals: Costs | None = None) -> Curve:
-        """Columns with a row for each step plotted, the last among them.
-
-        That row has the run's `totals`, with all that sites sent after their last record.
-        """
-        for step in sorted(self._due | ({self.front} - self._points.keys())):
-            self._plot(step)
-        rows, spent = [], np.zeros(3, np.int64)
-        for step in sorted(self._costs):
-            spent += self._costs[step]
-            if step in self._points:
-                place = zip(AXES, (step, self._times[step], *spent.tolist()), strict=True)
-                rows.append({**self._points[step], **dict(place)})
-        if rows and totals:
-            rows[-1] |= zip(AXES[2:], totals, strict=True)
-        if self.joules:
-            for row in rows:
-                row[JOULES] = self.joules() if row is rows[-1] else self._used[int(row["step"])]
+    def curve(self, totals: Costs | None = None, seconds: float | None = None) -> Curve:
+        """Columns with a row for each point. The last has the run's `totals`."""
+        self.finish(totals, seconds)
+        rows = [point.row for point in self.points]
         names = dict.fromkeys(name for row in rows for name in row)
         return {name: [row.get(name) for row in rows] for name in names}
+
+    def at_target(self, completed: bool) -> Row | None:
+        """The first row that met the target. In a `completed` run, some sites never record."""
+        for row, waiting in self.points if self._target else ():
+            is_whole = waiting.isdisjoint(self.latest) if completed else not waiting
+            if is_whole and self._target and self._target.is_met(row):
+                return row
+        return None
+
+
+class StepObserver(Observer):
+    """A point shows each site as it finished that step, and what it had sent by then.
+
+    Its time is that of the last of them. Sites that are down, or have recorded nothing, count with
+    what `sent_by` says that they had sent when the first site finished the step.
+    """
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._unseen: dict[int, deque[tuple[int, Recorded]]] = {i: deque() for i in self._followed}
+        self._shown: dict[int, Recorded] = {}  # as of the latest point
+        self._due: set[int] = set()
+        self._plotted = -1
+        self._reached: dict[int, int] = {}  # each site's furthest step
+        # What the steps that are not yet plotted add to the costs, and their time and joules.
+        self._costs: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
+        self._ends: dict[int, tuple[float, float]] = {}
+        self._spent, self._end = np.zeros(3, np.int64), (0.0, 0.0)
+
+    def __call__(self, index: int, record: Record) -> None:
+        front, state = self.front, self._take(index, record)
+        # A restarted site may do its work again.
+        step = self._reached[index] = max(record.step, self._reached.get(index, record.step))
+        if step > front:
+            self._count_silent_sites()
+            if step % self._evaluation.steps == 0:
+                self._due.add(step)
+        self._count(index, step, (record.messages, record.payload_bytes, record.wire_bytes))
+        end = record.time_s, self.joules() if self.joules else 0
+        self._ends[step] = max(end, self._ends.get(step, end))
+        if index in self._unseen:
+            unseen = self._unseen[index]
+            if unseen and all(due < unseen[-1][0] or due >= step for due in self._due):
+                unseen.pop()  # no point will show it
+            unseen.append((step, state))
+            while self._due and self._is_past(min(self._due)):
+                self._plot(min(self._due))
+
+    def finish(self, totals: Costs | None, seconds: float | None) -> None:
+        """Of steps that a slow site never finished, only those that are later in time are kept."""
+        slowest = min((s for i, s in self._reached.items() if self.is_alive(i)), default=self.front)
+        for step in sorted(self._due | ({self.front} - {self._plotted})):
+            before = len(self.points)
+            self._plot(step)
+            if step > slowest and len(self.points) > before > 0:
+                earlier, later = (point.row["time_s"] for point in self.points[-2:])
+                if earlier == later > 0:
+                    del self.points[-2]
+        for last in self.points[-1:]:
+            last.row.update(zip(AXES[2:], totals or (), strict=False))
+            last.row.update({JOULES: self.joules()} if self.joules else {})
+
+    def _count(self, index: int, step: int, costs: Costs) -> None:
+        self._costs[step] += costs - self._counted[index]
+        self._counted[index] = costs
+
+    def _count_silent_sites(self) -> None:
+        if self.sent_by:
+            for index in self._order:
+                if index not in self._reached or not self.is_alive(index):
+                    self._count(index, self.front, self.sent_by(index))
+
+    def _is_past(self, step: int) -> bool:
+        return self.front > step and all(
+            not self.is_alive(index) or (unseen and unseen[-1][0] >= step)
+            for index, unseen in self._unseen.items()
+        )
+
+    def _plot(self, step: int) -> None:
+        self._due.discard(step)
+        self._plotted = step
+        for done in [done for done in self._costs if done <= step]:
+            self._spent += self._costs.pop(done)
+            self._end = max(self._end, self._ends.pop(done, self._end))
+        reached = set()
+        for index, unseen in self._unseen.items():
+            while unseen and unseen[0][0] <= step:
+                reached_step, self._shown[index] = unseen.popleft()
+                if reached_step == step:
+                    reached.add(index)
+        shown = {index: self._shown[index] for index in self._unseen if index in self._shown}
+        if live := [index for index in shown if index in reached or self.is_alive(index)]:
+            place = zip(AXES, (step, self._end[0], *self._spent.tolist()), strict=True)
+            row = self._score(shown, live, step) | dict(place)
+            row |= {JOULES: self._end[1]} if self.joules else {}
+            self._add(CurvePoint(row, self._waiting(shown)))

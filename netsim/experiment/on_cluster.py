@@ -91,6 +91,8 @@ class ClusterExperiment(Experiment):
             trace=watching["trace"],
         )
         observer.is_alive = run.is_alive
+        if self.scenario.stop.target:
+            observer.on_target = run.stop
         outcome = run.run(interrupted=interrupted)
         self.error = run.error
         return outcome

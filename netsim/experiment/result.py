@@ -196,6 +196,19 @@ class Result(_Part, Displayed):
     virtual_time_s: float = Field(
         description="The clock when the run ended. On Dask and at a real site it is real time."
     )
+    target: float | None = Field(None, description="`evaluation.target`, for the headline metric.")
+    time_to_target_s: float | None = Field(
+        None,
+        description="The time of the curve's first point that met the target; null if none did. A "
+        "point does not count while a live site has yet to make its first record.",
+    )
+    bytes_to_target: int | None = Field(None, description="The bytes on the wire by then.")
+    joules_to_target: float | None = Field(None, description="The energy that was used by then.")
+    by_clock: bool = Field(
+        False,
+        description="Whether each row of `curve` has the sites' newest states at its time, with "
+        "the furthest `step` of any. If not, it has each site as it finished that step.",
+    )
     baseline_times_s: dict[str, float] = Field(description="Each baseline's modelled time.")
     wall_time_s: float = Field(
         description="The real time that it took, with baselines and scoring."
@@ -235,7 +248,7 @@ class Result(_Part, Displayed):
     task: str = Field(description="What scored the run: a registered name, or module:Name.")
     curve: Curve = Field(
         repr=False,
-        description="A table with a row for each scored iteration: `step`, `time_s`, the "
+        description="A table with a row for each point: `step`, `time_s`, the "
         "`messages`, `payload_bytes` and `wire_bytes` so far, and each metric. On Dask, sites "
         "that record nothing count only in the last row.",
     )

@@ -54,6 +54,21 @@ class Scenario(Conditions):
             vars(self)["baselines"] = ()
         return self
 
+    @model_validator(mode="after")
+    def _evaluation_fits(self) -> Self:
+        evaluation = self.evaluation
+        if self.stop.target and evaluation.target is None:
+            raise InputError("there is none; set `evaluation.target`", "stop", "target")
+        by_steps = self.algorithm.synchronous and evaluation.target is None
+        if not by_steps and "every" not in evaluation.model_fields_set:
+            vars(self)["evaluation"] = evaluation.model_copy(update={"every": "auto"})
+        return self
+
+    @property
+    def by_clock(self) -> bool:
+        """Whether a point of its curve is of one instant, and not of one step."""
+        return not (self.algorithm.synchronous and isinstance(self.evaluation.every, int))
+
     def resolved(self) -> dict[str, Any]:
         """Plain values with every default and full path, from which the run can be repeated."""
         plain = self.model_dump(mode="json")

@@ -7,7 +7,7 @@ from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Emulation
 from netsim.experiment.baselines import Baseline
 from netsim.experiment.evaluator import Evaluator
-from netsim.experiment.observer import Observer
+from netsim.experiment.observer import StepObserver
 from netsim.experiment.scenario import SHIPPING, Scenario
 from netsim.graphs.topology import Topology
 
@@ -28,7 +28,7 @@ def run_shipping(evaluator: Evaluator, topology: Topology, budget: int) -> Basel
     scenario = _rival(evaluator.scenario, max(budget, 1))
     evaluator = Evaluator(scenario, topology, data=evaluator.data)
     evaluator.check(topology)
-    observer = Observer(evaluator.evaluate, evaluator.setting, baseline=SHIPPING)
+    observer = StepObserver(evaluator.evaluate, evaluator.setting, baseline=SHIPPING)
     emulation = Emulation(
         scenario.algorithm.run,
         topology,

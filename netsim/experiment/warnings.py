@@ -87,6 +87,18 @@ def observed(
             f"the sites ended far apart, with a disagreement of {apart:.3g}, so they have no "
             f"common result; {_why_apart(result)}"
         )
+    if (target := scenario.evaluation.target) is not None and result.curve.get("time_s"):
+        if result.time_to_target_s is None:
+            yield (
+                f"the target, {result.headline} {target:g}, was not reached at any point by which "
+                "every live site had recorded"
+            )
+        elif result.time_to_target_s == result.curve["time_s"][0]:
+            better = "higher" if result.headline in result.higher_is_better else "lower"
+            yield (
+                f"the curve's first point already met the target, {result.headline} {target:g} or "
+                f"{better}; check the target, `evaluation.every` and the task's `higher_is_better`"
+            )
     yield from unapplied(scenario.faults, outcome, skip=out_of_reach(scenario.faults, steps))
 
 

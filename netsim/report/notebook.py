@@ -89,7 +89,7 @@ def _(trace: Trace) -> Iterator[Part]:
 @_parts.register
 def _(sweep: SweepResult) -> Iterator[Part]:
     findings = Findings(sweep.contents, sweep.folder or Path())
-    yield " ".join([sweep_summary.answer(findings), *sweep_summary.remarks(findings)])
+    yield sweep_summary.verdict(findings)
     yield from _warnings(sweep_summary.warnings(findings))
     if findings.finished:
         yield sweep_summary.by_cell(findings, sweep_summary.main_columns(findings), 3 * MOST_ROWS)

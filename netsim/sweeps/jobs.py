@@ -17,10 +17,12 @@ from netsim.sweeps.labels import walk
 from netsim.sweeps.manifest import Run
 from netsim.sweeps.portable import Portable
 
+TO_TARGET = ("time_to_target_s", "bytes_to_target", "joules_to_target")
 # The keys of result.json that become columns. Wall time is not one, so that rows repeat exactly.
 COLUMNS = (
     *("metrics", "baselines", "messages", "bytes", "drops", "virtual_time_s", "baseline_times_s"),
     *("topology", "raw_data", "averaging_bias", "scored_sites", "energy"),
+    *TO_TARGET,
 )
 
 
@@ -75,7 +77,8 @@ class RunJob:
 def _kept(result: Result) -> Run:
     stored = json.loads(result.model_dump_json(include=set(COLUMNS)))
     stored["drops"] = dict.fromkeys(CAUSES, 0) | stored["drops"]
-    found = walk({key: stored[key] for key in COLUMNS if stored[key] is not None})
+    aimed = TO_TARGET[: 3 if result.energy else 2] if result.target is not None else ()
+    found = walk({key: stored[key] for key in COLUMNS if stored[key] is not None or key in aimed})
     return Run(
         **result.model_dump(include=Run.model_fields.keys() & Result.model_fields.keys()),
         columns={".".join(key): value for key, value in found},

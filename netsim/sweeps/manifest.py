@@ -78,6 +78,7 @@ class Run(_Stored):
     higher_is_better: list[str] = []
     columns: dict[str, bool | int | float | str | None] = {}  # of results.csv
     curves: dict[str, Curve] = {}  # by "network", "centralized" and "local"
+    by_clock: bool = False
     wall_time_s: float = 0
     versions: dict[str, str] = {}
     data_hashes: dict[str, str] = {}

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import bisect
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from netsim.base.display import Displayed
+from netsim.experiment.result import Curve
 from netsim.sweeps.folder import scenario_file
 from netsim.sweeps.jobs import COLUMNS
-from netsim.sweeps.manifest import Contents
+from netsim.sweeps.manifest import Contents, Run
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 CONFIDENCE = 0.95
+MOST_TIMES = 200
 
 
 class SweepResult(Displayed):
@@ -65,18 +69,45 @@ class SweepResult(Displayed):
     @cached_property
     def curves(self) -> DataFrame:
         """The same for each step, of the network and of each baseline: curves.csv."""
+        points: dict[str, list[tuple]] = {}
+        for cell, runs in self._by_cell().items():
+            steps = sorted(
+                {step or 0 for run in runs for step in run.curves["network"].get("step", ())}
+            )
+            for run in runs:
+                curves = dict(run.curves)
+                if run.by_clock:
+                    curves["network"] = _held(curves["network"], "step", steps)
+                points.setdefault(cell, []).extend(_points(cell, curves, "step"))
+        return self._estimates(points, "step")
+
+    @cached_property
+    def curves_by_time(self) -> DataFrame:
+        """The same for the network at each `time_s`, from each trial's latest point by then.
+
+        A trial that has ended counts with its last point. Of many times, 200 are kept.
+        """
+        points: dict[str, list[tuple]] = {}
+        for cell, runs in self._by_cell().items():
+            own = [curve for run in runs if (curve := run.curves["network"])]
+            start = max((curve["time_s"][0] or 0 for curve in own), default=0)
+            times = sorted({time or 0 for curve in own for time in curve["time_s"]})
+            times = [time for time in times if time >= start]
+            times = times[:: -(len(times) // MOST_TIMES + 1)][::-1]
+            held = ({"network": _held(curve, "time_s", times)} for curve in own)
+            points[cell] = [point for curves in held for point in _points(cell, curves, "time_s")]
+        return self._estimates(points, "time_s")
+
+    def _by_cell(self) -> dict[str, list[Run]]:
+        runs: dict[str, list[Run]] = {}
+        for cell, _, run in self.contents.finished():
+            runs.setdefault(cell.label, []).append(run)
+        return runs
+
+    def _estimates(self, points: dict[str, list[tuple]], axis: str) -> DataFrame:
         import pandas as pd
 
-        by = ["cell", "series", "measure", "step"]
-        points: dict[str, list[tuple]] = {}
-        for cell, _, run in self.contents.finished():
-            points.setdefault(cell.label, []).extend(
-                (cell.label, series, name, step, value)
-                for series, curve in run.curves.items()
-                for name, column in curve.items()
-                for step, value in zip(curve["step"], column, strict=True)
-                if name != "step"
-            )
+        by = ["cell", "series", "measure", axis]
         frames = (pd.DataFrame(rows, columns=[*by, "value"]) for rows in points.values() or [[]])
         return self._with_varied(pd.concat([intervals(frame, by) for frame in frames]))
 
@@ -86,6 +117,23 @@ class SweepResult(Displayed):
         for place, key in enumerate(self.varied):
             frame.insert(place, key, [cells[label][key] for label in frame["cell"]])
         return frame.reset_index(drop=True)
+
+
+def _points(cell: str, curves: Mapping[str, Curve], axis: str) -> Iterator[tuple]:
+    for series, curve in curves.items():
+        for name in [name for name in curve if name != axis]:
+            yield from (
+                (cell, series, name, *at) for at in zip(curve[axis], curve[name], strict=True)
+            )
+
+
+def _held(curve: Curve, axis: str, places: list[Any]) -> Curve:
+    """The curve at these places on an axis: at each, its latest row that is not beyond it."""
+    rows = {place: bisect.bisect(curve.get(axis, []), place) - 1 for place in places}  # type: ignore[type-var]
+    rows = {place: row for place, row in rows.items() if row >= 0}
+    return {name: [own[row] for row in rows.values()] for name, own in curve.items()} | {
+        axis: list(rows)
+    }
 
 
 def intervals(frame: DataFrame, by: list[str]) -> DataFrame:

@@ -180,7 +180,7 @@ def test_labels_stay_text_everywhere(named, capsys):
     assert "could not be drawn" not in page
     assert {file.name for file in (named.folder / "figures").iterdir()} == {
         f"{name}.{form}"
-        for name in ("comparison", "curves", "curves_by_bytes", "frontier")
+        for name in ("comparison", "curves", "curves_by_time", "curves_by_bytes", "frontier")
         for form in ("csv", "pdf", "png", "svg")
     }
     for file in named.folder.rglob("*.csv"):

@@ -54,7 +54,7 @@ def has(curve: Curve, name: str) -> bool:
 def cost_axes(results: Sequence[Result]) -> list[str]:
     """The columns that are worth plotting a metric against."""
     spent = [x for x in ("wire_bytes", "time_s") if any(any(r.curve.get(x, ())) for r in results)]
-    return ["step", *spent]
+    return [*spent[::-1], "step"] if all(r.by_clock for r in results) else ["step", *spent]
 
 
 def name_cost(axes: Axes, x: str, clock: str) -> None:
@@ -101,9 +101,9 @@ def charts(result: Result) -> Iterator[Chart]:
     if agreement and (result.faults or result.drops or agreement != ["disagreement"]):
         others = [name for name in others if name not in agreement]
         caption = " ".join(MEANINGS[name] for name in MEANINGS if name in agreement)
-        yield _by_iteration(result, "agreement", "Agreement among the sites", agreement, caption)
+        yield _other_metrics(result, "agreement", "Agreement among the sites", agreement, caption)
     if others:
-        yield _by_iteration(result, "metrics", "The other metrics", others, "")
+        yield _other_metrics(result, "metrics", "The other metrics", others, "")
 
 
 def _progress(result: Result) -> Chart:
@@ -114,7 +114,7 @@ def _progress(result: Result) -> Chart:
     caption = f"{'Higher' if name in result.higher_is_better else 'Lower'} is better."
     caption += " Curves are of a sample of the sites and data, so may end off the final value."
     if baselines and len(costs) > 1:
-        caption += " After the first panel, baselines show their last value."
+        caption += " Except by iteration, baselines show their last value."
     return Chart(
         "progress",
         f"Progress: {name} against {' and '.join(filter(None, [', '.join(first), last]))}",
@@ -129,18 +129,25 @@ def _draw_progress(result: Result, costs: list[str], baselines: list[str], figur
     for axes, x in zip(row, costs, strict=True):
         line(axes, result.curve, x, name, label=shorten(summary.method(result), 20))
         for baseline in baselines:
-            curve, look = result.baseline_curves[baseline], style.BASELINES[baseline]
-            if x == "step" and len(curve[name]) > 1:
-                line(axes, curve, x, name, label=baseline, **look)
-            elif finite(last := curve[name][-1]):
-                axes.axhline(last or 0, label=baseline, **look)
+            _baseline(axes, baseline, result.baseline_curves[baseline], x, name)
         name_cost(axes, x, summary.clock(result))
         _mark_faults(axes, result, x)
+        if result.target is not None:
+            axes.axhline(result.target, color=style.GREY, linewidth=0.8, label="target")
     share_values(row, name)
     legend_above(figure)
 
 
-def _by_iteration(result: Result, name: str, title: str, metrics: list[str], caption: str) -> Chart:
+def _baseline(axes: Axes, baseline: str, curve: Curve, x: str, name: str) -> None:
+    if x == "step" and len(curve[name]) > 1:
+        line(axes, curve, x, name, label=baseline, **style.BASELINES[baseline])
+    elif finite(last := curve[name][-1]):
+        axes.axhline(last or 0, label=baseline, **style.BASELINES[baseline])
+
+
+def _other_metrics(
+    result: Result, name: str, title: str, metrics: list[str], caption: str
+) -> Chart:
     shown = [metric for metric in metrics if metric != WITH_CRASHED or len(metrics) == 1]
     if len(shown) > MOST_PANELS:
         caption += f" The first {MOST_PANELS} are drawn, and the CSV file has all."
@@ -150,27 +157,27 @@ def _by_iteration(result: Result, name: str, title: str, metrics: list[str], cap
 
 
 def _draw_metrics(result: Result, metrics: list[str], figure: Figure) -> None:
-    across = 2 if len(metrics) == 4 else 3
+    across, x = 2 if len(metrics) == 4 else 3, cost_axes([result])[0]
     grid = panels(figure, len(metrics), across=across, height=1.6, left=0.68, gap=0.7)
     for axes, name in zip(grid, metrics, strict=True):
-        line(axes, result.curve, "step", name, label=shorten(summary.method(result), 20))
+        line(axes, result.curve, x, name, label=shorten(summary.method(result), 20))
         if name == "disagreement" and has(result.curve, WITH_CRASHED):
-            _with_crashed(axes, result.curve)
+            _with_crashed(axes, result.curve, x)
         for baseline, curve in result.baseline_curves.items():
             if has(curve, name) and not summary.is_zero_for(baseline, name):
-                line(axes, curve, "step", name, label=baseline, **style.BASELINES[baseline])
+                _baseline(axes, baseline, curve, x, name)
         value_axis(axes, shorten(name, 26), plotted([axes]))
-        name_cost(axes, "step", summary.clock(result))
-        _mark_faults(axes, result, "step")
+        name_cost(axes, x, summary.clock(result))
+        _mark_faults(axes, result, x)
     legend_above(figure)
 
 
-def _with_crashed(axes: Axes, curve: Curve) -> None:
+def _with_crashed(axes: Axes, curve: Curve, x: str) -> None:
     """While no site is down it is the plain disagreement, so the line leaves that and returns."""
     with_crashed = column(curve, WITH_CRASHED)
     values = np.where(np.isnan(with_crashed), column(curve, "disagreement"), with_crashed)
     look: dict[str, Any] = {"color": style.VERMILION, "linestyle": style.DASHES[2], "zorder": 1.9}
-    axes.plot(column(curve, "step"), values, label="with crashed sites", **look)
+    axes.plot(column(curve, x), values, label="with crashed sites", **look)
 
 
 def _table(result: Result, costs: Sequence[str], metrics: Sequence[str]) -> dict[str, list[Any]]:

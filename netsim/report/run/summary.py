@@ -58,7 +58,8 @@ def is_zero_for(baseline: str, metric: str) -> bool:
 
 def answer(result: Result) -> str:
     """How the run ended, how well it did, at what cost, and what went wrong on the way."""
-    sentences = [part(result) for part in (_rehearsal, _ending, _achievement, _cost, _trouble)]
+    parts = _rehearsal, _ending, _achievement, _arrival, _cost, _trouble
+    sentences = [part(result) for part in parts]
     return " ".join(sentence for sentence in sentences if sentence)
 
 
@@ -69,7 +70,8 @@ def _rehearsal(result: Result) -> str:
 
 
 def _ending(result: Result) -> str:
-    if result.status == "completed":
+    at_target = result.time_to_target_s is not None and result.scenario["stop"]["target"]
+    if result.status == "completed" or (at_target and result.status == "budget"):
         return ""
     steps = result.curve.get("step")
     return ENDINGS[result.status] + (f"; its last iteration was {steps[-1]}." if steps else ".")
@@ -88,6 +90,16 @@ def _achievement(result: Result) -> str:
     if others and not any(is_zero_for(baseline, name) for baseline in result.baselines):
         text += f" on this one seed, against {' and '.join(others)}"
     return f"{text}."
+
+
+def _arrival(result: Result) -> str:
+    if result.target is None or result.time_to_target_s is None:
+        return ""
+    joules = "" if result.joules_to_target is None else f", {ENERGY.show(result.joules_to_target)}"
+    cost = (
+        f"{duration(result.time_to_target_s)}{joules} and {SIZE.show(result.bytes_to_target or 0)}"
+    )
+    return f"It met the target of {number(result.target)} after {cost}."
 
 
 def is_partial(result: Result) -> bool:

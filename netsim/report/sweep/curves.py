@@ -16,7 +16,7 @@ from netsim.report import style
 from netsim.report.axes import count_axis, legend_above, panels, plotted, value_axis, width_of
 from netsim.report.sweep.charts import about_bands, band, cost_axis, omitted, scored, some_families
 from netsim.report.sweep.families import Families, spread
-from netsim.report.sweep.findings import BYTES, Findings
+from netsim.report.sweep.findings import BYTES, VIRTUAL_TIME, Findings
 from netsim.report.text import shorten
 from netsim.sweeps.manifest import Cell
 
@@ -24,7 +24,7 @@ MOST_LINES = len(style.COLORS) - 1  # in a panel of curves; black is the baselin
 
 
 def curves(findings: Findings) -> Iterator[Chart]:
-    """The metric by iteration, a panel for each family; and by bytes, across the families."""
+    """The metric by iteration, a panel for each family; and by time and bytes, across them."""
     frame, families = findings.result.curves, Families(findings.manifest)
     frame = frame[frame["measure"].isin([findings.metric, "wire_bytes"])]
     points = dict(iter(frame.groupby(["cell", "series", "measure"])))
@@ -40,17 +40,29 @@ def curves(findings: Findings) -> Iterator[Chart]:
     yield Chart(
         "curves",
         f"Mean {findings.metric} by iteration",
-        partial(_draw, findings, points, shown, *by_family, False),
+        partial(_draw, findings, points, shown, *by_family, None),
         frame[frame["measure"] == findings.metric].to_dict("list"),
         caption + omitted(shown, cells),
     )
+    split = by_family[::-1] if len(families.among(shown)) > 1 else by_family
+    timed = findings.result.curves_by_time
+    timed = timed[(timed["measure"] == findings.metric) & (timed["time_s"] > 0)]
+    by_time = dict(iter(timed.groupby(["cell", "series", "measure"])))
+    if racing := [cell for cell in shown if (cell.label, "network", findings.metric) in by_time]:
+        yield Chart(
+            "curves_by_time",
+            f"Mean {findings.metric} by virtual time",
+            partial(_draw, findings, by_time, racing, *split, VIRTUAL_TIME),
+            timed.to_dict("list"),
+            "A trial that has ended counts with its last value." + omitted(racing, cells),
+        )
     shown = [cell for cell in shown if findings.of(cell, BYTES).mean > 0]
     if len(shown) > 1:
         split = by_family[::-1] if len(families.among(shown)) > 1 else by_family
         yield Chart(
             "curves_by_bytes",
             f"Mean {findings.metric} by bytes sent",
-            partial(_draw, findings, points, shown, *split, True),
+            partial(_draw, findings, points, shown, *split, BYTES),
             frame[frame["series"] == "network"].to_dict("list"),
             "Each point is an iteration, at the mean of the bytes sent by then."
             + omitted(shown, cells),
@@ -63,23 +75,29 @@ def _draw(
     cells: list[Cell],
     panel_of: Callable[[Cell], str],
     line_of: Callable[[Cell], str],
-    by_bytes: bool,
+    cost: str | None,
     figure: Figure,
 ) -> None:
     titles, lines = (list(dict.fromkeys(map(name, cells))) for name in (panel_of, line_of))
-    grid = _titled_panels(figure, titles, by_bytes)
+    grid = _titled_panels(figure, titles, bool(cost))
     for cell in cells:
         axes, name = grid[panel_of(cell)], line_of(cell)
         own = points[cell.label, "network", findings.metric]
-        x = own["step"].to_numpy() + 1
-        if by_bytes:
+        x = own["time_s"].to_numpy() if cost == VIRTUAL_TIME else own["step"].to_numpy() + 1
+        if cost == BYTES:
             sent = points[cell.label, "network", "wire_bytes"].set_index("step")["mean"]
             x = sent[own["step"]].where(lambda size: size > 0).to_numpy()
         look = style.series(lines.index(name)) | {"markevery": max(1, len(x) // 6)}
         band(axes, x, own[["mean", "low", "high"]].to_numpy().T, label=shorten(name, 48), **look)
+    spent = plotted(grid.values(), "x")
     for title, axes in grid.items():
         family = [cell.label for cell in cells if panel_of(cell) == title]
-        for name in () if by_bytes else findings.baselines:
+        if findings.metric == findings.headline:
+            for value in {findings.targets.get(c.id) for c in cells if panel_of(c) == title} - {
+                None
+            }:
+                axes.axhline(value or 0, color=style.GREY, linewidth=0.8, label="target")
+        for name in () if cost else findings.baselines:
             found = (points.get((cell, name, findings.metric)) for cell in family)
             for own in {tuple(own["mean"]): own for own in found if own is not None}.values():
                 values = own[["mean", "low", "high"]].to_numpy().T
@@ -87,8 +105,8 @@ def _draw(
     means = plotted(grid.values())
     for axes in grid.values():
         value_axis(axes, findings.metric, means)
-        if by_bytes:
-            cost_axis(axes, "x", BYTES, plotted(grid.values(), "x"))
+        if cost:
+            cost_axis(axes, "x", cost, spent)
         else:
             axes.set_xlabel("iterations done")
             count_axis(axes.xaxis, most=5)

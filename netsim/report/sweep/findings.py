@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from netsim.sweeps.manifest import FINISHED, Cell, Contents, Manifest
+from netsim.sweeps.manifest import FINISHED, Cell, Contents, Manifest, Run
 from netsim.sweeps.result import SweepResult, intervals
 
 BYTES, VIRTUAL_TIME = "bytes.wire", "virtual_time_s"
 JOULES = "energy.total_j"
+TIME_TO_TARGET = "time_to_target_s"
 GAP = "gap_to_centralized"  # the leading metric less that baseline's, in the same trial
 ROUNDING = 1e-12
 
@@ -29,14 +30,17 @@ class Estimate(NamedTuple):
 class Findings:
     """`metric` is the one that the report leads with, or empty if no run gave any.
 
-    `cut_off` counts the runs that a budget stopped, by cell id.
+    `cut_off` counts the runs that a budget stopped, and `targets` has each target, by cell id.
     """
 
     def __init__(self, contents: Contents, folder: Path) -> None:
         self.contents, self.manifest, self.folder = contents, contents.manifest, folder
         self.result = SweepResult(contents, folder)
         self.finished = [run for _, _, run in contents.finished()]
-        self.cut_off = Counter(c.id for c, _, run in contents.in_order() if run.status == "budget")
+        self.cut_off = Counter(c.id for c, _, run in contents.in_order() if _is_cut_off(c, run))
+        targets = {c.id: c.settings["evaluation"].get("target") for c in self.manifest.cells}
+        self.targets = {cell: value for cell, value in targets.items() if value is not None}
+        self.headline = next((run.headline for run in self.finished), "")  # which they are of
         names = dict.fromkeys(name for run in self.finished for name in run.columns)
         self.metrics = [n.removeprefix("metrics.") for n in names if n.startswith("metrics.")]
         self.manifest = _titled_apart(self.manifest, self.metrics)
@@ -115,10 +119,34 @@ class Findings:
         return {c.label: found[c.label] for c in self.ranked[len(self.equals(best)) :]}
 
     @cached_property
+    def by_time_to_target(self) -> list[Cell]:
+        """The cells with a target, by the trials in which they reached it, and then by time."""
+
+        def rank(cell: Cell) -> tuple[int, float]:
+            time = self.of(cell, TIME_TO_TARGET)
+            return -time.trials, time.mean if time.trials else 0
+
+        return sorted((cell for cell in self.manifest.cells if cell.id in self.targets), key=rank)
+
+    def always_reaches(self, cell: Cell) -> bool:
+        return self.of(cell, TIME_TO_TARGET).trials == self.manifest.trials
+
+    def lead(self, cell: Cell, other: Cell, cost: str) -> Estimate:
+        """How much less it costs than the other, trial by trial."""
+        costs = self._rows.pivot(index="trial", columns="cell", values=cost).astype(float)
+        saved = costs.assign(cell="", value=costs[other.label] - costs[cell.label])
+        return _by_cell(saved)[""]
+
+    @cached_property
     def _rows(self) -> Any:
         """Those of results.csv that means are taken over."""
         rows = self.result.runs[self.result.runs["status"].isin(FINISHED)]
         return rows.astype(dict.fromkeys([self.measure, *self.baselines.values()], float))
+
+
+def _is_cut_off(cell: Cell, run: Run) -> bool:
+    arrived = cell.settings["stop"].get("target") and run.columns.get(TIME_TO_TARGET) is not None
+    return run.status == "budget" and not arrived
 
 
 def _by_cell(rows: Any) -> dict[str, Estimate]:

@@ -12,7 +12,7 @@ from netsim.experiment.source import write_yaml
 from netsim.experiment.tasks import find_task
 from netsim.report.glossary import COST_TERMS, glossary
 from netsim.report.page import Command, Content, Listing, Page, Section, remove_page, write_page
-from netsim.report.sweep import summary
+from netsim.report.sweep import summary, targets
 from netsim.report.sweep.curves import curves
 from netsim.report.sweep.finals import finals
 from netsim.report.sweep.findings import BYTES, GAP, VIRTUAL_TIME, Findings
@@ -32,6 +32,7 @@ def draw_report(findings: Findings, folder: Path) -> list[str]:
     if findings.ranked:
         sections[:0] = [
             Section("The task's own figures", _task_figures(findings)),
+            Section("The way to the target", _to_target(findings)),
             Section("Results", _results(findings)),
             Section("Learning", curves(findings)),
             Section("What it costs", frontier(findings)),
@@ -45,7 +46,7 @@ def draw_report(findings: Findings, folder: Path) -> list[str]:
     varied = ", ".join(findings.manifest.varied)
     page = Page(
         title=findings.manifest.name,
-        answer=" ".join([summary.answer(findings), *summary.remarks(findings)]),
+        answer=summary.verdict(findings),
         sections=sections,
         subtitle=f"A sweep{f' of {varied}' if varied else ''}: {summary.extent(findings)}",
         key_figures=list(key_figures(findings)),
@@ -56,7 +57,7 @@ def draw_report(findings: Findings, folder: Path) -> list[str]:
 
 
 def key_figures(findings: Findings) -> Iterator[tuple[str, str, str]]:
-    if len(findings.ranked) < 2:
+    if len(findings.ranked) < 2 or findings.targets:
         return
     best, worst = findings.ranked[0], findings.ranked[-1]
     if summary.tells_apart(findings):
@@ -88,6 +89,12 @@ def _task_figures(findings: Findings) -> Iterator[Content]:
             baseline_curves=[{n: c for n, c in own.items() if n != "network"} for own in records],
         )
         yield from task.sweep_figures(runs, findings.manifest.varied)
+
+
+def _to_target(findings: Findings) -> Iterator[Content]:
+    if findings.targets:
+        yield from targets.chart(findings)
+        yield targets.table(findings, MOST_ROWS)
 
 
 def _results(findings: Findings) -> Iterator[Content]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from netsim.base.errors import suggest
 from netsim.base.units import ENERGY, SIZE
+from netsim.report.sweep import targets
 from netsim.report.sweep.findings import BYTES, JOULES, VIRTUAL_TIME, Estimate, Findings
 from netsim.report.tables import Tabulation
 from netsim.report.text import NOTHING, counted, duration, finite, number, shorten
@@ -27,6 +28,16 @@ def extent(findings: Findings) -> str:
     if cells == 1:
         return counted(trials, "trial")
     return f"{counted(cells, 'cell')}, {counted(trials, 'paired trial')} each"
+
+
+def verdict(findings: Findings) -> str:
+    """Runs that end at their target all end alike, so only the way there tells them apart."""
+    cells, sentences = findings.manifest.cells, []
+    if findings.targets and findings.ranked:
+        sentences.append(targets.answer(findings))
+    if not (sentences and all(cell.settings["stop"].get("target") for cell in cells)):
+        sentences += [answer(findings), *remarks(findings)]
+    return " ".join(sentences)
 
 
 def answer(findings: Findings) -> str:

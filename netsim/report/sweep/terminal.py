@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from netsim.report.console import show
-from netsim.report.sweep import summary
+from netsim.report.sweep import summary, targets
 from netsim.report.sweep.findings import Findings
 from netsim.report.tables import Tabulation
 from netsim.report.text import printable
@@ -14,10 +14,10 @@ MOST_ROWS = 40
 def print_sweep(findings: Findings, problems: list[str]) -> None:
     """`problems` are those met in drawing the page."""
     blocks: list[str | Tabulation] = [
-        " ".join(
-            [summary.answer(findings), *summary.remarks(findings), *summary.coverage(findings)]
-        )
+        " ".join([summary.verdict(findings), *summary.coverage(findings)])
     ]
+    if findings.targets and findings.finished:
+        blocks.append(targets.table(findings, MOST_ROWS))
     if findings.finished:
         blocks.append(summary.by_cell(findings, summary.main_columns(findings), MOST_ROWS))
     if warnings := [*summary.warnings(findings), *problems]:
