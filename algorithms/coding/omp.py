@@ -41,17 +41,21 @@ def ormp(
     *,
     center: bool = False,
     nonnegative: bool = False,
+    penalty: float = 0,
 ) -> Codes:
     """As `omp`, but each step takes the atom that most lowers the residual after refitting.
 
     `omp` takes the one most correlated with the residual, which undervalues an atom that resembles
-    those already taken. NaN in a sample is a missing entry; `solvers` explains `center`.
+    those already taken. NaN in a sample is a missing entry; `solvers` explains `center`, and
+    the `penalty` that `nonnegative` codes may have.
     """
     samples, atoms = as_rows(samples), as_rows(atoms)
     (count, dim), size = samples.shape, len(atoms)
     flops = size * size * dim + count * size * (2 * dim + sparsity * (sparsity + 7))
     solve = _nonnegative if nonnegative else _ormp
-    return Codes(samples, atoms, *solve(samples, atoms, sparsity, tolerance, center), flops)
+    return Codes(
+        samples, atoms, *solve(samples, atoms, sparsity, tolerance, center, penalty), flops
+    )
 
 
 def _ormp(
@@ -60,11 +64,13 @@ def _ormp(
     sparsity: int,
     tolerance: float,
     center: bool = False,
+    penalty: float = 0,
     barred: np.ndarray = NONE_BARRED,
 ) -> tuple[np.ndarray, np.ndarray]:
     from algorithms.coding import solvers
 
-    settings, found, first = (center, min(sparsity, *atoms.shape), float(tolerance)), [], 0
+    settings = center, min(sparsity, *atoms.shape), float(tolerance), float(penalty)
+    found, first = [], 0
     for block in correlated(samples, atoms):
         found.append(solvers.ormp(*block, *settings, barred[first : first + len(block[0])]))
         first += len(block[0])
@@ -73,10 +79,16 @@ def _ormp(
 
 
 def _nonnegative(
-    samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float, center: bool
+    samples: np.ndarray,
+    atoms: np.ndarray,
+    sparsity: int,
+    tolerance: float,
+    center: bool,
+    penalty: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """An atom whose coefficient later ones make negative is barred, and its sample coded again."""
-    settings, barred = (sparsity, tolerance, center), np.zeros((len(samples), len(atoms)), bool)
+    settings = sparsity, tolerance, center, penalty
+    barred = np.zeros((len(samples), len(atoms)), bool)
     chosen, coefficients = _ormp(samples, atoms, *settings, barred)
     while len(again := np.flatnonzero((coefficients < 0).any(axis=1))):
         barred[again, chosen[again, coefficients[again].argmin(axis=1)]] = True

@@ -27,6 +27,7 @@ def ormp(
     center: bool,
     sparsity: int,
     tolerance: float,
+    penalty: float,
     barred: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's atoms, padded with -1, and their coefficients.
@@ -35,7 +36,8 @@ def ormp(
     chosen, so that taking it would lower the squared residual by `left**2 / room`.
 
     `barred` is empty, or else marks atoms for each sample. Those are then passed over, and so are
-    any that would enter with a negative coefficient.
+    any that would enter with a negative coefficient. Only such codes can have a `penalty`: an l1
+    weight, as a share of the sample's length.
     """
     count, (dim, size) = len(samples), columns.shape
     chosen, coefficients = np.full((count, sparsity), -1, np.int32), np.zeros((count, sparsity))
@@ -49,6 +51,7 @@ def ormp(
         known, energy = _restrict(samples[s], columns, lengths, center, work, left[s], room)
         for k in range(size if len(barred) else 0):
             room[k] *= not barred[s, k]
+            left[s, k] -= penalty * np.sqrt(energy * known / dim)
         used, floor, enough = 0, 1e-20 * energy, tolerance * known / dim
         # With more atoms than half its known entries, a fit says little about the missing ones.
         for t in range(sparsity if known == dim else min(sparsity, max(1, known // 2))):

@@ -14,9 +14,10 @@ from algorithms.coding.codes import Codes
 from algorithms.coding.omp import PURSUITS, PursuitName, ormp
 from algorithms.models.bounded import Bounds
 from algorithms.models.model import Model
-from algorithms.models.sums import Parameters
+from algorithms.models.sums import Parameters, Sums
 from netsim import Count, InputError
 
+SHRINK = 0.03  # an l1 weight, as a share of a row's length
 RARE, SPLITS = 0.4, 4  # so many atoms at a time are moved, if under this share of the mean usage
 
 Atoms = Annotated[Count, Field(description="How many atoms the dictionary has.")]
@@ -66,6 +67,16 @@ class Sparse(Model):
         if self.nonnegative:
             return ormp(rows, parameters.directions, self.sparsity, nonnegative=True)
         return PURSUITS[self.pursuit](rows, parameters.directions, self.sparsity)
+
+    def pull(self, codes: Codes) -> Sums:
+        """Any non-negative atoms that enclose the rows fit them alike, however far out they lie.
+
+        Codes that a penalty has shrunk a little draw them in, to the purest rows.
+        """
+        if self.nonnegative:
+            rows = codes.filled()
+            codes = ormp(rows, codes.atoms, self.sparsity, nonnegative=True, penalty=SHRINK)
+        return super().pull(codes)
 
     def project(self, directions: np.ndarray) -> np.ndarray:
         return unit(np.maximum(directions, 0) if self.nonnegative else directions)
