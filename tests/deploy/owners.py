@@ -62,6 +62,7 @@ class Owners:
         addresses = zip(self.sites, free_addresses(len(self.sites)), strict=True)
         self.addresses = {site: address for site, address in addresses if site not in dialling}
         self.listens, self.processes = {}, []
+        self.detours = {}  # the proxy through which one site dials another, by that pair
         for site, rows in samples.items():
             np.save(folder / f"{site}/{site}.npy", rows)
         for site in self.sites:
@@ -105,8 +106,10 @@ class Owners:
         return netsim.run(scenario, set={"data.path": paths, "baselines": [], **changes})
 
     def write_scenario(self, site):
+        detours = {peer: it.address for (own, peer), it in self.detours.items() if own == site}
+        addresses = self.addresses | detours
         listed = {
-            str(name): {"certificate": f"{name}.crt", "address": self.addresses.get(name)}
+            str(name): {"certificate": f"{name}.crt", "address": addresses.get(name)}
             for name in self.sites
         }
         deploy = {"sites": listed, **self.scenario.get("deploy", {})}
