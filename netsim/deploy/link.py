@@ -257,7 +257,7 @@ class Link:
         if self._patience:
             self._patience.cancel()
         self.connection, self._patience, self.given_up = connection, None, False
-        self.trouble = self.objection = ""
+        self.trouble, self.objection, connection.was_admitted = "", "", True
         if life != before:
             self._life, self.finished = life, False
             self._seen = 0

@@ -27,6 +27,8 @@ class DeployedPort(Port):
     While the site is paused, no round, work or timed wait for a message comes to an end.
     """
 
+    is_lossless = True
+
     def __init__(
         self,
         view: View,

@@ -30,7 +30,7 @@ QUICKEST, SLOWEST = 0.05, 5.0  # seconds between attempts to dial
 
 class Connection:
     def __init__(self) -> None:
-        self.closed = False
+        self.closed = self.was_admitted = False
         self.cancel: Callable[[], object] = lambda: None
         self._written: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
 
@@ -159,8 +159,10 @@ class Switchboard:
                 connection.cancel = call.cancel
                 began = time.monotonic()
                 line.read(connection, _until_broken(call))
-            line.trouble = _trouble(call.details() or "", str(address), proxy)
-            pause = QUICKEST if time.monotonic() > began + slowest else min(slowest, 1.5 * pause)
+            if not connection.was_admitted:
+                line.trouble = _trouble(call.details() or "", str(address), proxy)
+            lasted = connection.was_admitted and time.monotonic() > began + slowest
+            pause = QUICKEST if lasted else min(slowest, 1.5 * pause)
             self._closing.wait(pause)
 
     def _certificate(self, peer: int) -> bytes:

@@ -21,6 +21,7 @@ class Layer(Port):
         self.view, self.storage = inner.view, inner.storage
         self.memory, self.checkpoint = inner.memory, inner.checkpoint
         self.steps, self.damping = inner.steps, inner.damping
+        self.is_lossless = inner.is_lossless
 
     def now(self) -> int:
         return self.inner.now()

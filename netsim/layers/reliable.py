@@ -27,6 +27,7 @@ ACK, PROBE, DATA, ROUND = range(4)
 KINDS, TRIES_TOLD = 4, 64
 MOST_ATTEMPTS = 2000
 GROWTH, JITTER, LONGEST_WAIT = 1.25, 1.25, 4  # the last in timeouts, with the jitter
+LOOK_AGAIN = 0.5  # seconds, at a message that a lossless port is holding
 
 
 def channel(site: Site, *, reliable: bool) -> AbstractAsyncContextManager[Channel]:
@@ -161,6 +162,7 @@ class Reliable(Channel, Layer):
             # In the order of `neighbors`: that of a set of names differs between processes.
             first = next(peer for peer in self._peers if peer in peers)
             if not await self._listen(patience * self._timeout(first)):
+                await self.await_quorum(1)  # a paused site has no use for the answer
                 for peer in filter(peers.__contains__, self._peers):
                     self.probe(peer)
                 patience = min(2 * patience, 1024)
@@ -214,6 +216,8 @@ class Reliable(Channel, Layer):
         """Without the jitter, two sites whose messages collided would send again in step."""
         wait = self._timeout(name) * min(GROWTH ** (len(message.tries) - 1), LONGEST_WAIT / JITTER)
         wait *= JITTER ** self._random()
+        if self.is_lossless and message.was_held:
+            wait = max(wait, LOOK_AGAIN)
         message.timer = asyncio.get_running_loop().call_later(wait, self._retry, name, message)
 
     def _retry(self, name: Hashable, message: _Unacked) -> None:
@@ -272,7 +276,7 @@ class Reliable(Channel, Layer):
         if message := message or peer.given_up.pop(number, None):
             if message.timer:
                 message.timer.cancel()
-            for posted in message.tries[earlier::TRIES_TOLD][-1:]:
+            for posted in () if self.is_lossless else message.tries[earlier::TRIES_TOLD][-1:]:
                 peer.measure((self.now() - posted) / SECOND)
 
     def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> None:

@@ -127,6 +127,9 @@ class Port(ABC):
     """
 
     damping = 1.0  # the share of a usual step that averaging can take on what `pack` makes
+    # Whether what is under way arrives, unless the neighbour restarts or is given up. A slow answer
+    # then shows only that a site was busy or paused, which may last for hours.
+    is_lossless = False
 
     def __init__(self, view: View, storage: dict[Any, Any]) -> None:
         self.view = view

@@ -42,7 +42,7 @@ def answering(owners):
 
 
 class Mistakes:
-    """Each plants one at Oslo, and returns any further flags. Its docstring is what must be said."""
+    """Each plants one at Oslo, and returns further flags. Its docstring is what must be said."""
 
     def __init__(self, owners, monkeypatch, stack):
         self.owners, self.patch, self.stack = owners, monkeypatch, stack

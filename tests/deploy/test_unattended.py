@@ -86,7 +86,9 @@ def test_all_finish_though_the_hub_is_long_away_and_then_a_site_is_killed(tmp_pa
         back = time.monotonic() + 10 * owners.scenario["deploy"]["timeout"]
         eventually(lambda: "paused" in owners.said("oslo"))
         sent, status = sums_sent(owners, "oslo"), cli("status", tmp_path / "oslo/out").stdout
-        assert re.search(r"oslo +waiting for hub.*paused.*\nprogress.*\nhub +away.*\nprivacy", status)
+        assert re.search(
+            r"oslo +waiting for hub.*paused.*\nprogress.*\nhub +away.*\nprivacy", status
+        )
         time.sleep(max(0, back - time.monotonic()))
         assert sums_sent(owners, "oslo") == sent
         if away == "killed":
@@ -163,7 +165,9 @@ def test_waiting_costs_nothing_and_a_healthy_run_loses_no_connection(tmp_path):
         time.sleep(seconds := float(os.environ.get("NETSIM_WAIT", 60)))
         for key, first in before.items():
             cpu, memory, stored = (now - then for now, then in zip(use(*key), first, strict=True))
-            print(f"{key[1]}: {cpu / seconds:.2%} of a core, {memory:+,} B memory, {stored:+} B disk")
+            print(
+                f"{key[1]}: {cpu / seconds:.2%} of a core, {memory:+,} B memory, {stored:+} B disk"
+            )
             assert (cpu < 0.01 * seconds, memory < 500_000, stored) == (True, True, 0), key[1]
 
         rest = {site: healthy.start(site) for site in ("hub", "oslo", "tromso")}
