@@ -62,6 +62,7 @@ nav:
       - upgrading.md
   - Learn from your data:
       - own-data.md
+      - formats.md
       - using.md
       - fewest-bytes.md
   - Compare methods:

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from algorithms.coding.codes import Codes as Codes
+    from algorithms.data.formats import Format as Format
+    from algorithms.data.recording import Recording as Recording
     from algorithms.data.samples import Samples as Samples
+    from algorithms.data.scale import Scale as Scale
     from algorithms.dictionary import DictionaryLearner as DictionaryLearner
     from algorithms.estimator import DistributedDictionaryLearning as DistributedDictionaryLearning
     from algorithms.models.bounded import Bounds as Bounds
@@ -23,9 +26,12 @@ _HOMES = {
     "DictionaryLearner": "dictionary",
     "DistributedDictionaryClassifier": "use.classifier",
     "DistributedDictionaryLearning": "estimator",
+    "Format": "data.formats",
     "Model": "models.model",
     "Parameters": "models.sums",
+    "Recording": "data.recording",
     "Samples": "data.samples",
+    "Scale": "data.scale",
     "Sums": "models.sums",
     "Supervised": "tasks.supervised",
 }

@@ -26,6 +26,7 @@ from .experiment.interfaces import Snapshot as Snapshot
 from .experiment.interfaces import Task as Task
 from .experiment.result import Result as Result
 from .experiment.store import load as load
+from .files.tables import Arrays as Arrays
 from .files.tables import Table as Table
 from .files.tables import TableFormat as TableFormat
 from .graphs.topology import Topology as Topology

@@ -12,7 +12,7 @@ import netsim.testing
 
 PROMISED = {
     netsim: """
-        Algorithm Attack Chart Config Count Data DataSource Duration Forgery Heard InputError
+        Algorithm Arrays Attack Chart Config Count Data DataSource Duration Forgery Heard InputError
         LinkModel Mean Message Outcome Overheard Packet Plugin Result RunError ScenarioPath Setting
         Site SiteFailed Size Snapshot Stalled SweepResult Table TableFormat Task Topology
         fit_in_memory kernel load load_sweep load_task require run simulate sweep write_report
@@ -28,7 +28,7 @@ PROMISED = {
     """,
     algorithms: """
         Bounds Codes DictionaryLearner DistributedDictionaryClassifier DistributedDictionaryLearning
-        Model Parameters Samples Sums Supervised
+        Format Model Parameters Recording Samples Scale Sums Supervised
     """,
 }
 

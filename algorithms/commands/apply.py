@@ -9,11 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
-Task = StrEnum("Task", "encode score denoise inpaint classify")
+Task = StrEnum("Task", "encode decode score denoise inpaint classify")
 CODING = ("coder", "sparsity", "max_error", "penalty")
-REPAIRING = ("mask", "add_noise", "drop")
+REPAIRING = ("mask", "add_noise", "drop", "lossy", "suffix")
 OPTIONS = {  # that only some tasks take
     "encode": CODING,
+    "decode": ("suffix",),
     "score": CODING,
     "denoise": (*CODING, *REPAIRING, "noise"),
     "inpaint": (*CODING, *REPAIRING),
@@ -26,21 +27,33 @@ def apply(
     run: Annotated[Path, typer.Argument(metavar="DIR", help="A result's folder.")],
     source: Annotated[
         Path,
-        typer.Argument(
-            metavar="INPUT", exists=True, help="A table, array, picture or sound, or a folder."
-        ),
+        typer.Argument(metavar="INPUT", help="A file of any format that is read, or a folder."),
     ],
     task: Annotated[Task, typer.Option(help="What to do with the input.")],
     out: Annotated[
-        Path, typer.Option(metavar="FILE", help="Where to write. Its suffix chooses the format.")
+        Path,
+        typer.Option(
+            metavar="FILE",
+            help="Where to write. Its suffix chooses the format. For a folder, name a folder.",
+        ),
     ],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace FILE and its page.")
+    ] = False,
+    lossy: Annotated[
+        bool, typer.Option("--lossy", help="Write FILE even if its format loses something.")
+    ] = False,
+    suffix: Annotated[
+        str | None,
+        typer.Option(help="The format of a folder's files; by default their own."),
+    ] = None,
     noise: Annotated[
         float | None,
         typer.Option(
             min=0,
-            help="The noise's standard deviation, in the input's own values: 0 to 255 in an 8-bit "
-            "picture, and -1 to 1 in sound. By default it is estimated.",
+            help="The noise's standard deviation, in the input's own units: mV or Hounsfield units "
+            "where the file says so, 0 to 255 in an 8-bit picture, and -1 to 1 in sound. By "
+            "default it is estimated for each channel.",
         ),
     ] = None,
     mask: Annotated[
@@ -83,44 +96,59 @@ def apply(
             "--set", metavar="KEY=VALUE", help="A key of `kind: file`, as in ignore=time."
         ),
     ] = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Import the Python file of a model that the run names.")
+    ] = False,
 ) -> None:
-    """Encode, score, denoise, inpaint or classify with a stored dictionary.
+    """Encode, decode, score, denoise, inpaint or classify with a stored dictionary.
 
     The input is read and prepared as the run's own data was. A page beside FILE shows the result.
     """
     import netsim
-    from algorithms.use import applying, outputs
-    from algorithms.use.inputs import Reader
+    from algorithms.coding.coders import Coder
+    from algorithms.data.writing import check_free, staged
+    from algorithms.use import applying, coding, outputs
+    from algorithms.use.inputs import Input, Reader
     from algorithms.use.repairing import Repair
     from algorithms.use.trained import Coding, Trained
 
     _check_options(task, context.params)
-    coding = Coding.parse({name: context.params[name] for name in CODING})
+    chosen = Coding.parse({name: context.params[name] for name in CODING})
     result = netsim.load(run)
-    trained, reader = Trained.of(result), Reader(result, _keys(settings or []))
-    if task == "classify":
-        trained.check_classifies()
-    notes = []
-    if task == "classify" and source.is_dir():
-        outputs.check_destination(out, outputs.ARRAYS, overwrite)
-        findings = applying.classify_files(source, reader, trained, hop, out)
-    else:
-        given = reader.read(source, in_colour=task in ("denoise", "inpaint"))
-        outputs.check_destination(out, outputs.formats_for(task, given), overwrite)
-        notes = given.notes
-        if task == "classify":
-            findings = applying.classify(given, trained, hop, out)
-        elif task in ("encode", "score"):
-            work = applying.encode if task == "encode" else applying.score
-            findings = work(given, trained.coder(coding, given.preparation.center), hop, out)
+    trained = Trained.of(result, trust=trust)
+    inputs = Reader.of(result, _keys(settings or [])).read(source)
+    out = out.resolve() if out.name in ("", "..") else out
+    report = out.with_name(f"{out.name}.report")
+    for path in (out, report):
+        check_free(path, overwrite)
+    if task in ("encode", "score", "classify"):
+        outputs.check_suffix(out, coding.SUFFIXES if task == "encode" else outputs.ARRAYS)
+
+    def coder_for(given: Input) -> Coder:
+        return trained.coder(chosen, given.preparation.center)
+
+    with staged(out, overwrite) as file:
+        if task == "encode":
+            findings = coding.encode(inputs, coder_for, hop, file)
+        elif task == "decode":
+            findings = coding.decode(source, trained.coder(), file, suffix)
+        elif task == "score":
+            findings = applying.score(inputs, coder_for, hop, file)
+        elif task == "classify":
+            trained.check_classifies()
+            findings = applying.classify(inputs, trained, hop, file)
         else:
-            repair = Repair(given, trained, coding, hop, mask, add_noise, drop, seed)
-            findings = repair.denoise(noise, out) if task == "denoise" else repair.inpaint(out)
+            repair = Repair(
+                trained, chosen, task == "denoise", noise, hop, mask, add_noise, drop, seed
+            )
+            findings = repair.run(inputs, file, suffix, lossy)
+    answer, blocks, notes = findings
+    notes = list(dict.fromkeys(notes))
     title = f"{source.name}: {task} with {run.resolve().name}"
-    page = netsim.write_report(out.with_name(f"{out.name}.report"), title, *findings, notes)
+    page = netsim.write_report(report, title, answer, blocks, notes)
     for note in notes:
         print(f"note: {_printable(note)}", file=sys.stderr)
-    print(_printable(findings.answer), _printable(f"Wrote {out} and {page}"), sep="\n")
+    print(_printable(answer), _printable(f"Wrote {out} and {page}"), sep="\n")
 
 
 def _check_options(task: str, given: dict[str, Any]) -> None:
@@ -130,7 +158,7 @@ def _check_options(task: str, given: dict[str, Any]) -> None:
 
     for name in OPTIONS["denoise"]:
         flag, value = f"--{name.replace('_', '-')}", given[name]
-        if value is not None and name not in OPTIONS[task]:
+        if value is not None and value is not False and name not in OPTIONS[task]:
             raise InputError(f"--task {task} takes no {flag}")
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"{flag} should be a finite number, not {value}")

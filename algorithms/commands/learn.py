@@ -37,11 +37,19 @@ def learn(
         bool, typer.Option("--normalize", help="Then scale each sample to unit length.")
     ] = False,
     window: Annotated[
-        int | None, typer.Option(help="Cut sound, or long columns, into samples of this length.")
+        int | None, typer.Option(help="Cut signals, or long columns, into samples of this length.")
     ] = None,
     patch: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Cut pictures into patches, as 8 or 8x12.")
+        str | None,
+        typer.Option(
+            metavar="SIZE",
+            help="Cut pictures into patches, as 8 or 8x12, or volumes into blocks, as 4x4x4. "
+            "With 1, each pixel of a cube is a sample.",
+        ),
     ] = None,
+    together: Annotated[
+        bool, typer.Option("--together", help="Put all channels into each window or patch.")
+    ] = False,
     hop: Annotated[
         int | None,
         typer.Option(help="The step from one window or patch to the next; by default its size."),
@@ -79,7 +87,7 @@ def learn(
     paths = sorted((str(file.absolute()) for file in files), key=natural)
     data: dict[str, Any] = {"kind": "file", "path": dict(enumerate(paths)), "held_out": held_out}
     data |= {"center": center, "normalize": normalize}
-    data |= {"window": window, "patch": patch and _sides(patch), "hop": hop}
+    data |= {"window": window, "patch": patch and _sides(patch), "hop": hop, "together": together}
     algorithm = {"kind": "relay_ksvd", "atoms": atoms, "sparsity": sparsity, "init": init}
     stops = min(max(LAPS * len(paths), FEWEST_STOPS), MOST_STOPS)
     algorithm |= {"iterations": laps or max(2, math.ceil(stops / len(paths))), **FOR_ACCURACY}
@@ -111,6 +119,7 @@ def learn(
 
 
 def _sides(patch: str) -> list[int]:
-    if not (sides := re.fullmatch(r"([0-9]{1,6})(?:[x,]([0-9]{1,6}))?", patch)):
+    if not re.fullmatch(r"[0-9]{1,6}([x,][0-9]{1,6}){0,2}", patch):
         raise typer.BadParameter(f"{patch!r} is not a size such as 8 or 8x12", param_hint="--patch")
-    return [int(sides[1]), int(sides[2] or sides[1])]
+    sides = list(map(int, re.split("[x,]", patch)))
+    return sides * 2 if len(sides) == 1 else sides

@@ -10,6 +10,8 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from algorithms.data.scale import Scale
+
 BATCH = 2**20  # numbers in a batch: 8 MB as floats
 
 
@@ -36,6 +38,7 @@ class Cuts:
     size: tuple[int, ...]
     hop: tuple[int, ...]
     cover: bool = False  # adds cuts flush with the far edges, where the hops stop short of them
+    scale: Scale | None = None  # which makes the rows physical; the last axis is the channels'
 
     @cached_property
     def grid(self) -> tuple[int, ...]:
@@ -57,7 +60,7 @@ class Cuts:
 
     @property
     def dtype(self) -> np.dtype:
-        return self.whole.dtype
+        return np.dtype(float) if self.scale else self.whole.dtype
 
     def __len__(self) -> int:
         return math.prod(self.grid)
@@ -65,8 +68,11 @@ class Cuts:
     def __getitem__(self, which: slice | np.ndarray) -> np.ndarray:
         if not len(numbers := numbered(which, len(self))):
             return np.empty((0, self.shape[1]), self.dtype)
-        every = sliding_window_view(self.whole, self.piece)
-        return every[self.corners(numbers)].reshape(len(numbers), -1)
+        corners = self.corners(numbers)
+        pieces = sliding_window_view(self.whole, self.piece)[corners]
+        if self.scale and len(self.size) == self.whole.ndim:  # each row is of one channel
+            return self.scale.physical(pieces.reshape(len(numbers), -1), corners[-1][:, None])
+        return (self.scale.physical(pieces) if self.scale else pieces).reshape(len(numbers), -1)
 
     def batches(self) -> Iterator[np.ndarray]:
         return (self[batch] for batch in in_batches(*self.shape))
@@ -78,19 +84,22 @@ class Cuts:
         """
         shape, done = self.whole.shape, 0
         total = np.zeros(math.prod(shape))
-        inside = np.ravel_multi_index(tuple(np.indices(self.piece)), shape).ravel()
         for rows in batches:
             numbers = np.arange(done, done := done + len(rows))
             if done > len(self) or not len(rows):
                 continue
-            firsts = np.ravel_multi_index(self.corners(numbers), shape[: len(self.size)])
-            places = firsts[:, None] * math.prod(shape[len(self.size) :]) + inside
             weighted = rows if weights is None else rows * weights[numbers, None]
-            np.add.at(total, places.ravel(), weighted.ravel())
+            np.add.at(total, self.places(numbers).ravel(), weighted.ravel())
         if done != len(self):
             raise ValueError(f"got {done:,} rows for {len(self):,} cuts")
         count = self._coverage(np.ones(len(self)) if weights is None else weights)
         return total.reshape(shape) / np.where(count > 0, count, np.nan)
+
+    def places(self, numbers: np.ndarray) -> np.ndarray:
+        """Where each value of these cuts is in the flattened whole."""
+        shape, cut = self.whole.shape, len(self.size)
+        firsts = np.ravel_multi_index(self.corners(numbers), shape[:cut]) * math.prod(shape[cut:])
+        return firsts[:, None] + np.ravel_multi_index(tuple(np.indices(self.piece)), shape).ravel()
 
     def _coverage(self, weights: np.ndarray) -> np.ndarray:
         """The total weight of the cuts over each value, found an axis at a time."""

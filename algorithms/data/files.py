@@ -11,10 +11,18 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    PrivateAttr,
+    TypeAdapter,
+    model_validator,
+)
 
 import netsim
-from algorithms.data.formats import SheetFormat
+from algorithms.data.gathering import in_common, read_sheet
+from algorithms.data.layout import Layout
 from algorithms.data.owners import matching_files, natural, owners, rows_by_site
 from algorithms.data.preparation import Preparation
 from algorithms.data.rows import AsFloats, ByRow, Rows
@@ -49,16 +57,14 @@ class _Found(NamedTuple):
     notes: list[str]
 
 
-class Files(SheetFormat, netsim.DataSource):
-    """Your own samples, from .csv, .tsv, .parquet, .npy, .npz, .mat, pictures or sound.
+class Files(Layout, netsim.DataSource):
+    """Your own tables, arrays, signals, pictures or volumes. Nothing is unpickled.
 
-    Text may be gzipped. A .npy file of shape (samples, height, width) is a stack of pictures. Save
-    MATLAB files with `-v7`. Sound may be .wav, .flac, .ogg, .aiff or .mp3. Pixels run from 0 to 1,
-    and sound from -1 to 1. Nothing is unpickled.
+    Values are in their file's physical units. Pixels run from 0 to 1, and sound from -1 to 1.
 
-    Each channel of a sound, and each column that `window` cuts, is a signal of its own. No window
-    spans two sites, labels or persons. If one path has fewer recordings or pictures than there are
-    sites, each is first cut into stretches or strips, and these are dealt out.
+    Unless `together` is set, each channel is a signal or a picture of its own. No window spans two
+    sites, labels or persons. If one path has fewer recordings or pictures than there are sites,
+    each is first cut into stretches or strips, and these are dealt out.
     """
 
     kind: str = "file"
@@ -87,6 +93,8 @@ class Files(SheetFormat, netsim.DataSource):
     )
     dim: Count | None = Field(None, description="A sample's length, where no file can show it.")
 
+    _at_real_site: bool = PrivateAttr(False)
+
     @model_validator(mode="after")
     def _one_way_to_sites(self) -> Self:
         if self.site is not None and _file_a_site(self.path):
@@ -109,11 +117,12 @@ class Files(SheetFormat, netsim.DataSource):
         """A single file is all the site's own, unless a `site` column or a `split` divides it."""
         if self.label is not None and not self.classes:
             raise InputError(UNLISTED, "data", "classes")
-        if self.site is not None or self.split != Split():
-            return self
-        paths = {"path": self.path, **self._tests}
+        divided = self.site is not None or self.split != Split()
+        paths = {} if divided else {"path": self.path, **self._tests}
         own = {key: {name: path} for key, path in paths.items() if not _file_a_site(path)}
-        return self.model_copy(update=own)
+        source = self.model_copy(update=own)
+        source._at_real_site = True  # noqa: SLF001 (of its own copy)
+        return source
 
     def load(self, setting: Setting) -> Samples:
         with _under("path"):
@@ -152,7 +161,7 @@ class Files(SheetFormat, netsim.DataSource):
     def _read(self, path: Path | dict[str, Path], split: Split, setting: Setting) -> _Found:
         if isinstance(path, dict) or _file_a_site(path):
             return self._own_files(path, setting)
-        sheet, notes = self.read_sheet(path), list[str]()
+        sheet, notes = read_sheet(path, self, setting.private), list[str]()
         if not len(sheet):
             raise InputError(f"{path} holds no samples")
         if self.site is None:
@@ -174,9 +183,13 @@ class Files(SheetFormat, netsim.DataSource):
     def _own_files(self, pattern: Path | dict[str, Path], setting: Setting) -> _Found:
         paths, notes = _paths(pattern, setting)
         held, size = {}, 0
+
+        def read(index: int) -> Sheet:
+            return read_sheet(paths[index], self.of_site(setting.sites[index]), setting.private)
+
         for index in setting.hosted:
             if index in paths:
-                held[index] = self.read_sheet(paths[index])
+                held[index] = read(index)
                 size += held[index].bytes_in_memory()
                 netsim.fit_in_memory(size, f"the data of the first {len(held):,} sites")
         sheets = list(held.values())
@@ -185,7 +198,7 @@ class Files(SheetFormat, netsim.DataSource):
                 raise InputError("no site's file holds a sample")
         elif not (self._stated_dim or any(sheet.dim for sheet in sheets)):
             # Its sites hold nothing, yet need a sample's length: another file may be at hand.
-            others = (self.read_sheet(path) for path in paths.values() if path.exists())
+            others = (read(index) for index, path in paths.items() if path.exists())
             if (shown := next((sheet for sheet in others if sheet.dim), None)) is not None:
                 sheets.append(shown.take(np.arange(0)))
         return _Found(sheets, held, notes)
@@ -234,48 +247,56 @@ class Files(SheetFormat, netsim.DataSource):
             unit=self.unit,
             persons=None if self.unit == "row" else by_row(train, attrgetter("individuals")),
             image_shape=self.shape or next(shapes, None),
-            declared={"classes": [str(name) for name in self.classes]},
+            declared=self._declared,
+            missing=sum(sheet.missing for sheet in sheets),
             preparation=preparation,
             files=[file for sheet in sheets for file in sheet.files],
             notes=_assumptions(sheets) + notes,
         )
 
     def _common_preparation(self, sheets: list[Sheet]) -> Preparation:
-        own = {sheet.path: sheet.items.preparation for sheet in sheets if sheet.dim}
-        rate = self.common_rate({path: p.sample_rate for path, p in own.items() if p.sample_rate})
-        full_scale = bool(own) and all(p.full_scale for p in own.values())
-        headings = next((tuple(sheet.headings) for sheet in sheets if sheet.headings), ())
-        found = {"full_scale": full_scale, "sample_rate": rate, "headings": headings}
+        found = in_common(sheets, self).model_dump(exclude_defaults=True)
+        if self._at_real_site:
+            self._check_declared(found)
         return self.preparation().model_copy(update=found)
+
+    def _check_declared(self, found: dict[str, Any]) -> None:
+        """Real sites can't compare their files, so each compares its own with the scenario."""
+        keys = {"sample_rate": "sample_rate", "units": "units"}
+        keys |= {"headings": "columns"} if self.all_channels else {}
+        for stated, key in keys.items():
+            if stated in found and not getattr(self, key):
+                raise InputError(
+                    f"this site's files have {found[stated]!r:.200}; state it in the scenario, so "
+                    "that every site checks that its data means the same",
+                    key,
+                )
+
+    @property
+    def _declared(self) -> dict[str, Any]:
+        keys = self.model_dump(mode="json", include={"columns", "units", "sample_rate", "together"})
+        stated = {key: own for key, own in keys.items() if own}
+        return {"classes": [str(name) for name in self.classes], **stated}
 
     @property
     def _stated_dim(self) -> int:
         """A sample's length if the keys give it, or else 0."""
-        if self.patch:
-            return self.patch[0] * self.patch[1] * (3 if self.color else 1)
-        return self.window or self.dim or len(self.columns)
+        names = self.columns if isinstance(self.columns, tuple) else ()
+        listed = 0 if any("*" in str(name) for name in names) else len(names)
+        channels = 3 if self.color and self.patch else listed if self.all_channels else 1
+        return self.dim or math.prod(self.sides) * channels
 
     def _common_dim(self, sheets: list[Sheet]) -> int:
-        shaped = [sheet for sheet in sheets if len(sheet)]
-        shaped = shaped or [sheet for sheet in sheets if sheet.dim]
+        in_common(sheets, self)
+        shaped = [sheet for sheet in sheets if len(sheet)] or [own for own in sheets if own.dim]
         if not shaped:
             if self._stated_dim:
                 return self._stated_dim
             raise InputError("no site of this worker has a file, so give a sample's length", "dim")
-        dim = self.dim or shaped[0].dim
-        headed = next((sheet for sheet in shaped if sheet.headings), shaped[0])
-        for sheet in shaped:
-            if sheet.dim != dim:
-                other = "`dim` is" if self.dim else f"{shaped[0].path} has"
-                raise InputError(
-                    f"{sheet.path} has samples of {sheet.dim} numbers, but {other} {dim}"
-                )
-            for own, first in zip(sheet.headings, headed.headings, strict=False):
-                if own.casefold() != first.casefold() and not self.columns:
-                    raise InputError(
-                        f"{sheet.path} has the column {own!r} where {headed.path} has {first!r}; "
-                        "list a sample's `columns`, by heading or by number"
-                    )
+        if self.dim not in (None, dim := shaped[0].dim):
+            raise InputError(
+                f"{shaped[0].path} has samples of {dim} numbers, but `dim` is {self.dim}"
+            )
         return dim
 
     def _classes(self, sheets: list[Sheet], setting: Setting) -> list[str]:

@@ -11,8 +11,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 import netsim
-from algorithms.data.media import read_picture
+from algorithms.data.cuts import Cuts
+from algorithms.data.formats import format_of
+from algorithms.data.formats.pictures import ALPHA, Pictures
+from algorithms.data.layout import Layout
+from algorithms.data.pixels import in_grey
 from algorithms.data.preparation import Preparation
+from algorithms.data.recording import nearest
 from algorithms.data.rows import AsFloats, Rows
 from algorithms.data.samples import NoisyImage, Samples
 from netsim import Count, InputError, ScenarioPath, Setting
@@ -71,7 +76,7 @@ class Patches(netsim.DataSource):
         if self.size > min(clean.shape):
             raise InputError(f"{self.size} does not fit in an image of {clean.shape}", "size")
         noisy = clean + self.noise * setting.rng("noise").normal(size=clean.shape)
-        every = Rows([preparation.cuts(noisy if self.noise else pixels, 1)], preparation)
+        every = Rows([Cuts(noisy if self.noise else pixels, (self.size,) * 2, (1, 1))], preparation)
         local, held_out = self._draw(every, setting)
         plain = Samples(
             local=AsFloats(local),
@@ -118,12 +123,22 @@ class Patches(netsim.DataSource):
 
 
 def _read_grey(file: Path) -> np.ndarray:
+    """Transparent parts are white, as a viewer shows them."""
     try:
-        pixels = read_picture(file, on_white=True)
+        layout = Layout(patch=(2, 2))
+        form = format_of(file) or Pictures()
+        with form.blamed(file):
+            picture = in_grey(layout.named(form.read(file, layout)))
     except InputError as error:
         raise error.under("path") from None
-    if pixels.dtype.kind == "f":
+    pixels = picture.arranged()
+    if pixels.dtype.name not in ("bool", "uint8", "uint16") or pixels.shape[2:] != (1,):
         raise InputError(
-            f"{file} has 32-bit pixels, so its white is unknown; save it with 8 or 16 bits", "path"
+            f"{file} has {pixels.shape[:-1]} pixels of {pixels.dtype}, so it is no picture with a "
+            "known white; save it with 8 or 16 bits",
+            "path",
         )
-    return pixels
+    pixels = pixels * np.uint8(255) if pixels.dtype == bool else pixels
+    white = np.iinfo(pixels.dtype).max
+    opacity = picture.metadata.get(ALPHA, white) / white
+    return nearest(white - opacity * (white - pixels), pixels.dtype)[..., 0]

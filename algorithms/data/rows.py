@@ -12,6 +12,7 @@ import numpy as np
 import netsim
 from algorithms.data.cuts import Cuts, in_batches, numbered
 from algorithms.data.preparation import Preparation
+from algorithms.data.recording import slabs
 
 Part = np.ndarray | Cuts
 UNREAD_PIECE = 2**17  # bytes
@@ -89,9 +90,12 @@ class Rows:
         """What would be sent to share them: a signal once, however its windows overlap."""
         wholes = [part.whole for part in self.parts if isinstance(part, Cuts)]
         if wholes and self.chosen is None:
-            return (whole[batch] for whole in wholes for batch in in_batches(*whole.shape[:2]))
+            return (whole[batch] for whole in wholes for batch in slabs(whole))
         if not any(isinstance(part, np.memmap) for part in self.parts):
-            return (self.stored(batch) for batch in in_batches(*self.shape))
+            parts = [
+                replace(own, scale=None) if isinstance(own, Cuts) else own for own in self.parts
+            ]
+            return map(replace(self, parts=parts).stored, in_batches(*self.shape))
         one = self.stored(slice(1))
         step = max(1, UNREAD_PIECE // (one.nbytes or 1))
         spans = (range(first, min(first + step, len(self))) for first in range(0, len(self), step))

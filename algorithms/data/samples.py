@@ -32,6 +32,7 @@ class Samples(netsim.Data):
         truth: The atoms that made the data, if they are known.
         image_shape: The shape of a row, if it is a picture.
         preparation: How the rows were cut and scaled, so that `netsim apply` can do the same.
+        missing: How many values are missing in the hosted sites' data. In rows they are NaN.
         declared: What the scenario says of the data, such as its classes. Real sites show it to
             their neighbours, so it must hold nothing that was found in the data.
     """
@@ -47,6 +48,7 @@ class Samples(netsim.Data):
     truth: np.ndarray | None = None
     image_shape: tuple[int, ...] | None = None
     preparation: Preparation = field(default_factory=Preparation)
+    missing: int = 0
     declared: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -56,7 +58,10 @@ class Samples(netsim.Data):
     @property
     def cut_shape(self) -> tuple[int, ...]:
         """The shape of a row as a window, a patch or a block; flat if it is none of those."""
-        return self.image_shape or (self.dim,)
+        window = self.preparation.window or self.dim
+        return self.image_shape or (
+            (window, self.dim // window) if window < self.dim else (window,)
+        )
 
     def rows(self, index: int) -> Rows:
         """The site's training rows, converted to floats only as they are indexed."""

@@ -27,9 +27,11 @@ class Sheet:
     items: Rows
     files: list[Path]
     tags: dict[str, np.ndarray] = field(default_factory=dict)  # label, site, person and file
-    headings: list[str] = field(default_factory=list)  # of a sample's columns
+    found: Preparation = field(default_factory=Preparation)  # what its files state of themselves
     image_shape: tuple[int, ...] | None = None
     notes: list[str] = field(default_factory=list)
+    missing: int = 0  # values
+    of_samples: bool = True  # False for a lone picture
 
     def __len__(self) -> int:
         return len(self.items)
@@ -50,10 +52,7 @@ class Sheet:
 
     def prepared(self, preparation: Preparation) -> Rows:
         """The samples, under the preparation that all of a run's sheets share."""
-        own, parts = self.items.preparation, self.items.parts
-        if own.full_scale and not preparation.full_scale:  # pictures here, and tables elsewhere
-            parts = [_with(part, own.scaled(_whole(part))) for part in parts]
-        return Rows(parts, preparation, self.items.chosen)
+        return replace(self.items, preparation=preparation)
 
     def bytes_in_memory(self) -> int:
         arrays = map(_whole, self.items.parts)
@@ -117,15 +116,15 @@ class CutSheet(Sheet):
     across the divide."""
 
     def __len__(self) -> int:
-        return len(self._wholes)
+        return len(self.wholes)
 
     @property
-    def _wholes(self) -> list[Cuts]:
+    def wholes(self) -> list[Cuts]:
         return [part for part in self.items.parts if isinstance(part, Cuts)]
 
     @property
     def counts(self) -> np.ndarray:
-        return np.array([len(cuts) for cuts in self._wholes], int)
+        return np.array([len(cuts) for cuts in self.wholes], int)
 
     def _some(self, places: np.ndarray) -> Rows:
         parts = [self.items.parts[place] for place in places]
@@ -134,14 +133,15 @@ class CutSheet(Sheet):
     def _pieces(self, pieces: list[tuple[int, np.ndarray]]) -> Self:
         """A sheet of pieces, each given with the number of the item that it is from."""
         sheet = self.take(np.array([number for number, _ in pieces], int))
-        parts = [_with(self.items.parts[number], piece) for number, piece in pieces]
+        wholes = self.wholes
+        parts = [replace(wholes[number], whole=piece) for number, piece in pieces]
         return replace(sheet, items=replace(sheet.items, parts=parts or sheet.items.parts))
 
     def for_sites(self, sites: int) -> Self:
         """With too few to go round, each is first cut into a stretch or a strip for each site."""
         if len(self) >= sites:
             return self
-        stretches = (np.array_split(cuts.whole, sites) for cuts in self._wholes)
+        stretches = (np.array_split(own.whole, sites, _roomy(own, sites)) for own in self.wholes)
         return self._pieces([(n, piece) for n, own in enumerate(stretches) for piece in own])
 
     def divide(self, setting: Setting, index: int) -> tuple[Self, Self]:
@@ -150,9 +150,10 @@ class CutSheet(Sheet):
         Of those that are too small for that, some are held out whole. What happens to an item
         depends on that item alone.
         """
-        share, axis = setting.evaluation.holdout, int(self.items.preparation.patch is not None)
+        share = setting.evaluation.holdout
         train, test = list[tuple[int, np.ndarray]](), list[tuple[int, np.ndarray]]()
-        for number, cuts in enumerate(self._wholes):
+        for number, cuts in enumerate(self.wholes):
+            axis = cuts.whole.ndim - 2  # of time or of x, which come last before the channels
             length, size = cuts.whole.shape[axis], cuts.size[axis]
             width = max(size, round(share * length))
             if 2 * share * length < size or length - width < size:
@@ -164,6 +165,12 @@ class CutSheet(Sheet):
             train += [(number, own) for own in (before, after) if own.shape[axis]]
             test.append((number, strip))
         return self._pieces(train), self._pieces(test)
+
+
+def _roomy(cuts: Cuts, count: int) -> int:
+    """The first axis with room for so many cuts."""
+    room = np.floor_divide(cuts.whole.shape, cuts.piece)[:-1]
+    return int(np.minimum(room, count).argmax())
 
 
 def _strip(cuts: Cuts, axis: int, width: int) -> int:
@@ -188,7 +195,3 @@ def _thinned(whole: np.ndarray) -> np.ndarray:
 
 def _whole(part: Part) -> np.ndarray:
     return part.whole if isinstance(part, Cuts) else part
-
-
-def _with(part: Part, values: np.ndarray) -> Part:
-    return replace(part, whole=values) if isinstance(part, Cuts) else values

@@ -17,7 +17,7 @@ from netsim import InputError, Setting
 
 
 @dataclass(kw_only=True)
-class Recording(Samples):
+class Streamed(Samples):
     """Samples to be played as a stream. Each observer holds all of them, and other sites none."""
 
     rate: float
@@ -56,7 +56,7 @@ class Stream(netsim.DataSource):
             raise InputError("a stream can't play another stream; name the data itself")
         return source
 
-    def load(self, setting: Setting) -> Recording:
+    def load(self, setting: Setting) -> Streamed:
         observers = self._indices(setting)
         watching = set(observers) & set(setting.hosted)
         whole = replace(setting, hosted=range(len(setting.sites))) if watching else setting
@@ -75,7 +75,7 @@ class Stream(netsim.DataSource):
             )
             parts["persons"] = samples.persons and _gathered(samples.persons, watching)
             parts["labels"] = samples.labels and _gathered(samples.labels, watching)
-        return Recording(**parts, rate=self.rate, drift=self.drift, observers=observers)
+        return Streamed(**parts, rate=self.rate, drift=self.drift, observers=observers)
 
     def _indices(self, setting: Setting) -> tuple[int, ...]:
         by_name = {str(site): index for index, site in enumerate(setting.sites)}
@@ -93,7 +93,7 @@ def _gathered(table: Mapping[int, np.ndarray], observers: set[int]) -> dict[int,
 
 def batch_warning(algorithm: netsim.Algorithm, task: Any) -> list[str]:
     """Tells the user if a batch method was given a stream."""
-    if not isinstance(task.data, Recording) or getattr(task, "plays_streams", False):
+    if not isinstance(task.data, Streamed) or getattr(task, "plays_streams", False):
         return []
     return [
         f"{algorithm.kind} is a batch method, so each site has all of its stream from the start, "

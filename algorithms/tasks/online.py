@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 import netsim
-from algorithms.data.stream import Recording
+from algorithms.data.stream import Streamed
 from algorithms.data.stream_feed import Feed, turned
 from algorithms.tasks.representation import Representation
 from netsim import Mean, Setting, Snapshot
@@ -24,7 +24,7 @@ class Online(Representation):
 
     def __init__(self, data: netsim.Data, algorithm: Any, setting: Setting) -> None:
         super().__init__(data, algorithm, setting)
-        stream = data if isinstance(data, Recording) else None
+        stream = data if isinstance(data, Streamed) else None
         self.rate = stream.rate if stream else None
         self.drift = stream.drift if stream else 0.0
         self.observers = stream.observers if stream else ()

@@ -43,6 +43,8 @@ class Representation(netsim.Task):
         if not isinstance(data, Samples):
             raise InputError("a dictionary learner needs a source that gives `Samples`", "data")
         super().__init__(data, algorithm, setting)
+        if data.missing:
+            raise InputError(f"{data.missing:,} values are missing; fill them first", "data")
         self.dim = data.dim
         self.model: Model = algorithm.model
         if isinstance(data, NoisyImage):

@@ -22,17 +22,28 @@ INKS = ("black", "#a0a0a0", "#0072b2")  # counted from the end: the result, the 
 
 
 def side_by_side(given: Input, versions: Versions, title: str) -> Chart:
-    """Of rows, the first few are shown."""
+    """Values that are arranged like a recording's. Of rows, the first few are shown."""
+    if given.kind == "rows":
+        rows = {name: own[:ROWS].reshape(len(own[:ROWS]), -1) for name, own in versions.items()}
+        return some_rows(rows, given, title)
+    *_, before, after = versions.values()
+    change = np.abs(np.nan_to_num(after - before)) + np.isnan(before) * np.ptp(_range(after))
+    stacked = change.ndim - (2 if given.kind == "signal" else 3)
+    totals = change.sum(axis=tuple(range(stacked, change.ndim)))
+    place = np.unravel_index(totals.argmax(), totals.shape)
+    versions = {name: own[place] for name, own in versions.items()}
     if given.kind == "signal":
-        return _signal(versions, given.preparation.window or 1, title)
-    if given.kind == "picture":
-        return _picture(versions, given.stored.dtype, title)
-    return some_rows({name: rows[:ROWS] for name, rows in versions.items()}, given, title)
+        return _signal(versions, change[place], given, title)
+    if not given.recording.colour:
+        channel = change[place].sum(axis=(0, 1)).argmax()
+        versions = {name: own[..., channel] for name, own in versions.items()}
+    kind = given.recording.values.dtype
+    return _picture(versions, kind == np.uint8 and not given.recording.scale, title)
 
 
-def _picture(versions: Versions, kind: np.dtype, title: str) -> Chart:
+def _picture(versions: Versions, in_bytes: bool, title: str) -> Chart:
     result = list(versions.values())[-1]
-    low, high = (0, np.iinfo(kind).max) if kind.kind == "u" else _range(result)
+    low, high = (0, 255) if in_bytes else _range(result)
     part = tuple(slice(max(0, (n - DETAIL) // 3), None) for n in result.shape[:2])
     enlarged = min(result.shape[:2]) >= 2 * DETAIL
 
@@ -66,12 +77,11 @@ def _colours(pixels: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.where(np.isnan(shades).any(axis=2, keepdims=True), MISSING, shades)
 
 
-def _signal(versions: Versions, window: int, title: str) -> Chart:
-    *_, before, after = versions.values()
-    change = np.abs(np.nan_to_num(after - before)) + np.isnan(before) * np.ptp(_range(after))
+def _signal(versions: Versions, change: np.ndarray, given: Input, title: str) -> Chart:
+    window, names = given.layout.window or 1, given.recording.channels
     peak, channel = np.unravel_index(change.argmax(), change.shape)
-    first = max(0, min(int(peak) - WINDOWS * window // 2, len(after) - WINDOWS * window))
-    time = np.arange(first, min(len(after), first + WINDOWS * window))
+    first = max(0, min(int(peak) - WINDOWS * window // 2, len(change) - WINDOWS * window))
+    time = np.arange(first, min(len(change), first + WINDOWS * window))
     shown = {name: signal[time, channel] for name, signal in versions.items()}
 
     def draw(figure: Figure) -> None:
@@ -81,7 +91,8 @@ def _signal(versions: Versions, window: int, title: str) -> Chart:
             axes.set_title(name)
         grid[-1].set_xlabel("position in the signal")
 
-    where = f"Channel {channel + 1}, around the place that changed most."
+    lead = names[int(channel)] if names else channel + 1
+    where = f"Channel {lead}, around the place that changed most."
     return Chart("before_and_after", title, draw, {"position": time, **shown}, where)
 
 
@@ -108,7 +119,7 @@ def some_rows(shown: Versions, given: Input, title: str) -> Chart:
             line[0].set_title(name, loc="left")
 
     table = {"sample": np.arange(count).repeat(dim), **{n: r.ravel() for n, r in shown.items()}}
-    pictures = len(image) == 2 or image[2:] == (3,)
+    pictures = len(image) == 2 or (image[2:] == (3,) and len(given.layout.sides) < 3)
     return Chart("before_and_after", title, as_pictures if pictures else as_lines, table)
 
 
@@ -118,13 +129,17 @@ def scores_chart(given: Input, scores: np.ndarray) -> Chart:
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         if given.kind == "picture":
-            height, width = given.shape[:2]
-            shown = axes.imshow(scores, cmap="magma", extent=(0, width, height, 0))
+            *stack, height, width, _ = given.recording.arranged().shape
+            others = [axis for axis in range(scores.ndim) if axis - len(stack) not in (0, 1)]
+            highest = np.fmax.reduce(scores, axis=tuple(others))
+            shown = axes.imshow(highest, cmap="magma", extent=(0, width, height, 0))
             figure.colorbar(shown, label="score")
             axes.grid(visible=False)
         else:
-            axes.plot(scores, ".", markersize=3, rasterized=len(scores) > 5000)
-            axes.set(xlabel="row" if given.kind == "rows" else "window", ylabel="score")
+            points = scores.reshape(-1, scores.shape[-1]) if scores.ndim > 2 else scores
+            axes.plot(points, ".", markersize=3, rasterized=len(scores) > 5000)
+            axes.set(xlabel=given.noun, ylabel="score")
 
     caption = "A score is the squared residual: what the dictionary can't explain of a sample."
+    caption += " Each place shows its highest." * (given.kind == "picture" and scores.ndim > 2)
     return Chart("scores", "Anomaly scores", draw, {"score": scores.ravel()}, caption)

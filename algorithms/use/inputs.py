@@ -1,249 +1,270 @@
-"""The input of `netsim apply`, read as the run read its own data."""
+"""The input of `netsim apply`: the run's own keys, suited to a file that may differ a little."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from algorithms.data.cuts import Cuts
-from algorithms.data.formats import SheetFormat
-from algorithms.data.media import PICTURES, SOUNDS, files_in, read_picture, read_sound
+from algorithms.data.formats import suffix
+from algorithms.data.layout import Layout
+from algorithms.data.pixels import in_grey
 from algorithms.data.preparation import Preparation
+from algorithms.data.reading import BY_PLACE, Folder, read
+from algorithms.data.recording import Recording
 from algorithms.data.rows import Rows
+from algorithms.data.scale import full_range
+from algorithms.data.selection import Column, Selection
 from netsim import InputError, Result, Table
 
 COLUMN_KEYS = {"site", "label", "person", "ignore", "columns"}
-NO_VALUE = ["nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A"]  # in a cell, beside leaving it empty
+CUT_KEYS = {"window", "patch", "hop", "together", "color", "resize", "center", "normalize"}
 
 
 @dataclass(frozen=True)
 class Input:
-    """Samples as rows, a picture, or a signal of shape (time, channels). NaN is missing."""
+    """A recording, and how it becomes rows for the model."""
 
-    path: Path
-    kind: Literal["rows", "picture", "signal"]
-    stored: np.ndarray
-    preparation: Preparation  # with the `patch` or `window` that cuts it, if it is not rows
-    shape: tuple[int, ...]  # in which to write it back as an array
-    image_shape: tuple[int, ...] = ()  # of one sample, if that is a picture
-    labels: list[str] | None = None  # the rows' true classes
-    files: list[Path] = field(default_factory=list)  # of the rows, from a folder
-    table: Table | None = None
-    columns: list[int] = field(default_factory=list)  # those of `table` that were read
-    rate: int | None = None  # of sound
-    notes: list[str] = field(default_factory=list)
+    recording: Recording
+    layout: Layout
+    preparation: Preparation
+    image_shape: tuple[int, ...] = ()  # of one row, if that is a picture
+    place: Path | None = None  # within the folder that it is from
 
-    def values(self) -> np.ndarray:
-        """Floats in the units that a user knows: those stored, but -1 to 1 for sound."""
-        return Preparation(full_scale=self.rate is not None).scaled(self.stored)
+    @property
+    def kind(self) -> Literal["rows", "picture", "signal"]:
+        return "signal" if self.layout.window else "picture" if self.layout.patch else "rows"
 
-    def cut(self, values: np.ndarray, hop: int | None) -> Cuts:
-        """Rows of an array that is shaped like `stored`; by default as far apart as the run's."""
-        own = self.preparation
-        side = own.window or min(own.patch or (1,))
-        return own.cut(values, hop or min(own.hop or side, side))
+    @property
+    def noun(self) -> str:
+        """What one of its rows is called."""
+        return ("row", "window", "patch", "block")[len(self.layout.sides)]
+
+    @property
+    def unit(self) -> float:
+        """How much of the file's own unit is 1 to the model: 255 for a picture of 8 bits."""
+        own = self.recording
+        scale = self.preparation.full_scale and own.typed and full_range(own.values.dtype)
+        return float(scale.per_unit[0]) if scale and not own.scale else 1.0
+
+    def cut(self, hop: int | None) -> list[Cuts]:
+        """The run's cuts, and further ones that reach the far edges."""
+        if hop and self.layout.sides and hop > (shortest := min(self.layout.sides)):
+            raise InputError(f"a hop of {hop} would leave gaps; it can be {shortest} at most")
+        recording = replace(self.recording, full_scale=self.unit != 1)
+        return self.layout.cut(recording, hop, cover=True)
+
+    def rows(self, cuts: list[Cuts]) -> Rows:
+        """Those cuts as the model sees them. They come at full scale already."""
+        return Rows(cuts, self.preparation.model_copy(update={"full_scale": False}))
 
 
 class Reader:
     """`changes` are keys of `kind: file` that differ between the input and the run's files."""
 
-    def __init__(self, result: Result, changes: Mapping[str, Any]) -> None:
-        self.dim = result.arrays["dictionaries"].shape[2]
-        self.image_shape = tuple(result.arrays.get("image_shape", np.empty(0)).tolist())
-        self.preparation = Preparation.of(result)
+    def __init__(
+        self,
+        preparation: Preparation,
+        dim: int,
+        changes: Mapping[str, Any],
+        image_shape: tuple[int, ...] = (),
+        keys: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._preparation, self._dim, self._image_shape = preparation, dim, image_shape
+        self._keys, self._changes = dict(keys or {}), dict(changes)
+
+    @classmethod
+    def of(cls, result: Result, changes: Mapping[str, Any], site: str | None = None) -> Reader:
         data = result.scenario["data"]
         data = data["source"] if data["kind"] == "stream" else data
-        self._keys = dict(data) if data["kind"] == "file" else {}
-        self._changes = _Format.parse(dict(changes)).model_dump(exclude_unset=True)
-        cutting = {key: it for key, it in self._changes.items() if key in ("patch", "window")}
-        self.preparation = self.preparation.model_copy(update=cutting)
+        keys = {
+            key: (own.get(site) if site else next(iter(own.values())))
+            if isinstance(own, dict)
+            else own
+            for key, own in (data.items() if data["kind"] == "file" else ())
+        }
+        dim = result.arrays["dictionaries"].shape[2]
+        image_shape = tuple(result.arrays.get("image_shape", np.empty(0)).tolist())
+        return cls(Preparation.of(result), dim, changes, image_shape, keys)
 
-    def read(self, path: Path, in_colour: bool = False) -> Input:
-        """With `in_colour`, a picture keeps its colours even if the dictionary is grey."""
-        given = self._read(path, in_colour)
-        stacked = given.shape[1:] if len(given.shape) > 2 else ()
-        shape = self.image_shape or given.preparation.patch or stacked
-        return replace(given, image_shape=shape if math.prod(shape) == self.dim else ())
+    def read(self, path: Path) -> Iterator[Input]:
+        """The one recording of a file, or those of a folder, one by one."""
+        layout = self._layout(path)
+        if not path.is_dir():
+            yield self._input(read(path, layout), layout)
+            return
+        folder, found = Folder(path, layout), None
+        for found in folder:
+            yield replace(self._input(found, layout), place=folder.place(found))
+        if found is None:
+            raise InputError(f"{path} holds no files of a known format")
 
-    def _read(self, path: Path, in_colour: bool) -> Input:
-        if path.is_dir():
-            return self._folder(path)
-        if path.suffix.lower() in PICTURES:
-            return self._picture(path, in_colour)
-        if path.suffix.lower() in SOUNDS:
-            if self.preparation.patch:
-                raise InputError(f"{path} is sound, but the dictionary is of pictures")
-            signal = self.preparation.read(path)
-            rate = self.preparation.sample_rate or read_sound(path)[1]
-            return replace(self._signal(path, signal), rate=rate)
-        return self._table(path)
-
-    def media_in(self, folder: Path) -> list[Path]:
-        sound = self.preparation.window is not None
-        if not (files := files_in(folder, SOUNDS if sound else PICTURES)):
-            raise InputError(f"{folder} holds no {'sound' if sound else 'pictures'}")
-        return files
-
-    def _folder(self, folder: Path) -> Input:
-        files = self.media_in(folder)
-        inputs = []
-        for file in files:
-            inputs.append(one := self.read(file))
-            if one.kind != "rows":
-                raise InputError(
-                    f"{file} would be cut into many samples; give one such file at a time"
-                )
-        rows = Rows([one.stored for one in inputs], self.preparation).stored()
-        shape = (len(rows), *inputs[0].shape)
-        labels = subfolders(folder, files)
-        return Input(folder, "rows", rows, self.preparation, shape, labels=labels, files=files)
-
-    def _picture(self, path: Path, in_colour: bool) -> Input:
-        own = self.preparation
-        if own.window:
-            raise InputError(f"{path} is a picture, but the dictionary is of signals")
-        colour = own.color or self.image_shape[2:] == (3,)
-        pixels = read_picture(path, own.resize, colour)
-        if not own.patch and pixels.shape == self.image_shape:
-            return Input(path, "rows", pixels.reshape(1, -1), own, pixels.shape)
-        if in_colour and not colour:
-            three = read_picture(path, own.resize, color=True)
-            pixels = three if np.ptp(three, axis=2).any() else pixels
-        if own.patch:
-            return Input(path, "picture", pixels, own, pixels.shape)
-        side = math.isqrt(self.dim)
-        patch = self.image_shape[:2] or (side, side)
-        if math.prod(patch) * (3 if colour else 1) != self.dim:
-            raise InputError(
-                f"{path} is a picture, but atoms of {self.dim} numbers are not square patches; "
-                "give their shape, as in --set 'patch=[8, 12]'"
-            )
-        own = own.model_copy(update={"patch": patch, "color": colour})
-        note = f"the run cut no pictures; its atoms are taken as {patch[0]} by {patch[1]} patches"
-        return Input(path, "picture", pixels, own, pixels.shape, notes=[note])
-
-    def _signal(self, path: Path, signal: np.ndarray) -> Input:
-        own = self.preparation.model_copy(update={"window": self.dim})
-        note = f"the run cut no signals; its atoms are taken as windows of {self.dim}"
-        notes = [] if self.preparation.window else [note]
-        return Input(path, "signal", signal, own, signal.shape, notes=notes)
-
-    def _table(self, path: Path) -> Input:
-        keys = self._format(path)
-        table = keys.read_table(path, keys.variable, transpose=keys.transpose, as_stored=True)
-        if not (len(table) and table.width):
-            raise InputError(f"{path} holds no samples")
-        if not self._changes.keys() & {"columns", "ignore"}:
-            keys = keys.headed_like(self.preparation.headings, table)
-        columns, label = keys.columns_in(table, self.dim, self.preparation.window is not None)
-        values = _with_gaps(table, columns)
-        shape = (len(values), *(table.sample_shape or values.shape[1:]))
-        found = self._array(path, values, shape)
-        labels = table.names(label) if label is not None and found.kind == "rows" else None
-        notes = [*table.notes, *found.notes]
-        return replace(found, labels=labels, table=table, columns=columns, notes=notes)
-
-    def _array(self, path: Path, values: np.ndarray, shape: tuple[int, ...]) -> Input:
-        own, width = self.preparation, values.shape[1]
-        vector = (values.size,) if width == 1 else shape
-        if width == self.dim or (width == 1 and len(values) == self.dim and not own.window):
-            return Input(path, "rows", values.reshape(-1, self.dim), own, vector)
-        if own.patch and len(shape) in (2, 3) and shape[2:] in ((), (3,)):
-            return Input(path, "picture", values.reshape(shape), own, shape)
-        if len(values) == 1 and own.window:  # a vector, saved as a row
-            return replace(self._signal(path, values.T), shape=shape)
-        if len(shape) == 2 and len(values) > self.dim and (own.window or width == 1):
-            return replace(self._signal(path, values), shape=vector)
-        cure = "; if a column is a sample, add --set transpose=true" * (len(values) == self.dim)
-        raise InputError(
-            f"{path} has {len(values):,} rows of {width:,} numbers, "
-            f"but the dictionary's atoms have {self.dim:,}{cure}"
-        )
-
-    def _format(self, path: Path) -> _Format:
+    def _layout(self, path: Path) -> _Lenient:
         """How a file is written carries over only from the run's files of the same type."""
-        own = self._keys.get("path", "")
-        own = next(iter(own.values())) if isinstance(own, dict) else own
-        taken = _Format.model_fields if Path(own).suffix == path.suffix else COLUMN_KEYS
-        return _Format.parse({k: v for k, v in self._keys.items() if k in taken} | self._changes)
+        alike = path.is_dir() or suffix(Path(self._keys.get("path") or "")) in ("", suffix(path))
+        taken = Layout.model_fields.keys() - {"sample_rate", "units"} if alike else COLUMN_KEYS
+        keys = {key: own for key, own in self._keys.items() if key in taken and own is not None}
+        keys |= self._preparation.model_dump(include=CUT_KEYS)
+        if self._changes.keys() & {"window", "patch"}:
+            keys |= dict.fromkeys(("window", "patch", "hop"))
+        if not path.is_dir() and keys.get("person") in BY_PLACE:
+            del keys["person"]
+        layout = Layout.parse(keys | self._changes)
+        chosen = bool(self._changes.keys() & {"columns", "ignore"})
+        headings = () if chosen else self._preparation.headings
+        return _Lenient(**vars(layout), headings=headings, dim=self._dim, chosen=chosen)
 
-
-class _Format(SheetFormat):
-    def headed_like(self, headings: tuple[str, ...], table: Table) -> _Format:
-        """Taking the run's columns by their headings, in whatever order the table has them."""
-        theirs, own = [name.casefold() for name in headings], [*map(str.casefold, table.headings)]
-        if not (theirs and own) or len(set(theirs)) < len(theirs):
-            return self
-        if lacking := [name for name in headings if name.casefold() not in own]:
-            table.notes.append(
-                f"{table.path} lacks the run's column {lacking[0]!r}, so columns go by their order"
+    def _input(self, recording: Recording, layout: Layout) -> Input:
+        path = recording.path
+        if not recording.values.size:
+            raise InputError(f"{path} holds no samples")
+        if not layout.sides:
+            recording, layout = self._with_a_cut(recording, layout)
+        recording = layout.named(recording)
+        recording.count_missing()
+        self._check_like_the_run(recording)
+        preparation = self._preparation.model_copy(update=layout.model_dump(include=CUT_KEYS))
+        whole = recording.arranged()
+        if "x" in recording.axes:  # in the shape that it will have
+            channels = 3 if layout.color else whole.shape[-1]
+            shape = (*whole.shape[:-3], *(layout.resize or whole.shape[-3:-1]), channels)
+            whole = np.broadcast_to(0, shape)
+        cuts = layout.cuts(whole, cover=True)
+        if cuts.shape[1] != self._dim:
+            rows = (
+                f"cuts of {cuts.shape[1]:,}"
+                if layout.sides
+                else f"{len(cuts):,} rows of {cuts.shape[1]:,}"
             )
+            cure = "; if a column is a sample, add --set transpose=true" * (len(cuts) == self._dim)
+            raise InputError(
+                f"{path} has {rows} numbers, but the dictionary's atoms have {self._dim:,}{cure}"
+            )
+        if not len(cuts):
+            raise InputError(
+                f"{path}, of shape {whole.shape[:-1]}, is smaller than one cut of {layout.sides}"
+            )
+        shape = layout.image_shape(cuts) or self._image_shape
+        return Input(recording, layout, preparation, shape)
+
+    def _with_a_cut(self, recording: Recording, layout: Layout) -> tuple[Recording, Layout]:
+        """A run on ready-made rows also serves what can only be a picture or a signal."""
+        path, shape, dim = recording.path, recording.values.shape, self._dim
+        if "x" in recording.axes:
+            colour = self._image_shape[2:] == (3,)
+            patch = self._image_shape[: 2 if colour else 3] or (math.isqrt(dim),) * 2
+            if math.prod(patch) * (3 if colour else 1) != dim:
+                raise InputError(
+                    f"{path} is a picture, but atoms of {dim} numbers are not square patches; "
+                    "give their shape, as in --set 'patch=[8, 12]'"
+                )
+            whole = layout.resize or recording.arranged().shape[:-1] == patch
+            cut: dict[str, Any] = {"patch": patch, "color": colour}
+            note = (
+                f"the run cut no pictures; its atoms are taken as {patch[0]} by {patch[1]} patches"
+            )
+        elif "time" in recording.axes or math.prod(shape[1:]) == 1:
+            whole, cut = shape[0] == dim, {"window": dim}
+            note = f"the run cut no signals; its atoms are taken as windows of {dim}"
+            if not recording.axes:  # a table's empty rows count in a signal
+                recording = read(path, layout.model_copy(update=cut))
+        else:
+            return recording, layout
+        notes = [*recording.notes, *[note] * (not whole)]
+        return replace(recording, notes=notes), layout.model_copy(update=cut)
+
+    def _check_like_the_run(self, recording: Recording) -> None:
+        path, rate, units = recording.path, self._preparation.sample_rate, self._preparation.units
+        if rate and recording.rate and not math.isclose(rate, recording.rate):
+            raise InputError(
+                f"{path} is sampled at {recording.rate:,g} Hz, but the dictionary is for "
+                f"{rate:,g} Hz; resample it"
+            )
+        if units and (others := set(filter(None, recording.units)) - set(units)):
+            raise InputError(
+                f"{path} has channels in {min(others)}, but the dictionary is for "
+                f"{', '.join(sorted(set(units)))}; convert them, or pick others with --set columns="
+            )
+
+
+class _Lenient(Layout):
+    """New data may lack the columns that are no part of a sample, and have others beside them."""
+
+    headings: tuple[str, ...] = ()  # of the run's samples
+    dim: int = 0
+    chosen: bool = False  # whether the user has picked this file's columns
+
+    def tagged(self, table: Table) -> dict[str, Column]:
+        return {key: own for key, own in super().tagged(table).items() if self._has(table, own)}
+
+    def picks(self, table: Table) -> bool:
+        return Layout.picks(self._suited(table), table)
+
+    def picked(self, table: Table) -> list[int]:
+        return Layout.picked(self._suited(table), table)
+
+    def _suited(self, table: Table) -> Layout:
+        if self.chosen:
             return self
-        return self.model_copy(update={"columns": headings})
+        ignore = tuple(own for own in self.ignore if self._has(table, own))
+        rest = self.model_copy(update={"columns": (), "ignore": ignore})
+        by_name = bool(table.headings and self.headings)
+        numbered = any(isinstance(own, int) for own in self.columns)
+        there = self.columns and all(self._has(table, own) for own in self.columns)
+        if there and not (by_name and numbered):
+            return self
+        lone_channels = not self.all_channels and not len(table) and not self.columns
+        if not by_name or lone_channels or table.width == 1:
+            return rest
+        if len({own.casefold() for own in self.headings}) < len(self.headings):
+            return self
+        for own in (own for own in self.headings if not self._has(table, own)):
+            raise InputError(
+                f"{table.path} lacks the run's column {own!r}; rename the one that stands for it, "
+                "or list a sample's columns in the run's order, with --set 'columns=[...]'"
+            )
+        return self.model_copy(update={"columns": self.headings})
 
-    def columns_in(self, table: Table, dim: int, signal: bool) -> tuple[list[int], Any]:
-        """The samples' columns, and the label's. New data may lack those that are no sample."""
-
-        def present(column: Any) -> bool:
-            if isinstance(column, str):
-                return column.casefold() in map(str.casefold, [*table.headings, *table.vectors])
-            return column is not None and table.width not in (1, dim)
-
-        bare = table.width == (len(self.columns) if signal else dim) or table.width == 1
-        keys: dict[str, Any] = {key: None for key, it in self._tagged.items() if not present(it)}
-        keys |= {"ignore": tuple(filter(present, self.ignore)), "window": self.window or dim}
-        if bare and not all(map(present, self.columns)) and not table.headings:
-            keys["columns"] = ()
-        own = self.model_copy(update=keys)
-        return own._sample_columns(table), own.label  # noqa: SLF001 (of its own copy)
-
-
-def _with_gaps(table: Table, columns: list[int]) -> np.ndarray:
-    if table.array is None:
-        cells = table.cells.mask(table.cells.isin(NO_VALUE) | table.cells.isna(), "")
-        gaps = (cells.iloc[:, columns] == "").to_numpy().any()
-        return (replace(table, cells=cells) if gaps else table).numbers(columns, blanks=True)
-    values = table.array if len(columns) == table.width else table.array[:, columns]
-    if values.dtype.kind == "f":
-        for row, column in np.argwhere(np.isinf(values))[:1]:
-            raise InputError(f"{table.place(row, columns[column])}: it is infinite")
-    return values
+    def _has(self, table: Table, column: Column) -> bool:
+        if isinstance(column, int):
+            return table.width not in (1, self.dim) and column <= table.width
+        names = [own.casefold() for own in (*table.headings, *table.vectors)]
+        return column.casefold() in names or ("*" in column and bool(table.headings))
 
 
-def subfolders(folder: Path, files: list[Path]) -> list[str] | None:
-    """Each file's class, if all are in subfolders."""
-    places = [file.relative_to(folder).parts for file in files]
-    return [place[0] for place in places] if min(map(len, places)) > 1 else None
+def read_mask(path: Path, given: Input) -> np.ndarray:
+    """Where it is white or not zero, in the shape of the input's `arranged` values."""
+    keys = _Anything()
+    mask = next(iter(Folder(path, keys)), None) if path.is_dir() else read(path, keys)
+    if mask is None:
+        raise InputError(f"{path} holds no files of a known format")
+    own, shape = given.recording, mask.values.shape
+    if not mask.axes:
+        spans = [(axis, n) for axis, n in zip(own.axes, own.values.shape, strict=True) if n > 1]
+        if mask.values.squeeze().ndim < len(spans):
+            spans = [span for span in spans if span[0] != "channel"]
+        if mask.values.squeeze().ndim == len(spans):
+            mask = replace(mask, values=mask.values.squeeze(), axes=tuple(dict(spans)))
+    marks = in_grey(mask).arranged() if mask.axes else mask.values
+    # A picture is marked whatever its white, and through JPEG's ripples.
+    marks = marks > marks.max() / 2 if mask.full_scale else marks != 0
+    wanted = own.arranged().shape
+    if (
+        not mask.axes
+        or marks.shape[:-1] != wanted[-marks.ndim : -1]
+        or marks.shape[-1] not in (1, wanted[-1])
+    ):
+        raise InputError(f"{path} has the shape {shape}, and the input {own.values.shape}")
+    return np.broadcast_to(marks, wanted)
 
 
-def missing_in(given: Input, mask: Path | None) -> np.ndarray:
-    """Where `given` has NaN or is fully transparent, and where `mask` is white or not zero."""
-    missing = np.isnan(given.stored)
-    marks = [] if mask is None else [(mask, _marks(mask))]
-    if given.path.suffix.lower() in PICTURES and not given.preparation.resize:
-        with Image.open(given.path) as image:
-            if image.has_transparency_data:
-                alpha = ImageOps.exif_transpose(image).convert("RGBA").getchannel("A")
-                marks.append((given.path, np.asarray(alpha) == 0))
-    for path, marked in marks:
-        if given.shape[2:] == (3,) and marked.shape == given.shape[:2]:
-            marked = np.dstack([marked] * 3)
-        if marked.squeeze().shape not in (missing.squeeze().shape, given.shape):
-            raise InputError(f"{path} has the shape {marked.shape}, and the input {given.shape}")
-        missing |= marked.reshape(missing.shape)
-    return missing
+class _Anything(Selection):
+    """All of a table's columns, whatever they look like."""
 
-
-def _marks(mask: Path) -> np.ndarray:
-    if mask.suffix.lower() in PICTURES:
-        pixels = read_picture(mask)
-        return pixels > pixels.max() / 2  # whatever its white, and through JPEG's ripples
-    table = SheetFormat().read_table(mask)
-    marks = table.numbers(range(table.width)) != 0
-    return marks.reshape(len(marks), *(table.sample_shape or marks.shape[1:]))
+    def picks(self, table: Table) -> bool:
+        return True

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import fnmatch
 import math
 import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,36 +21,70 @@ BYTES_A_CELL = 24  # as stored, as float64, and once more when dealt out
 MAPPED_ABOVE = 2**24  # bytes
 
 
-def read(path: Path, variable: str | None, transpose: bool, as_stored: bool) -> Table:
-    import pandas as pd
+@dataclass(frozen=True)
+class Arrays:
+    """The arrays of one file.
 
-    array: np.ndarray
-    if suffix(path) == ".npy":
-        array, found = np.lib.format.open_memmap(path, "r"), {}  # which refuses Python objects
-    else:
-        found = _npz(path) if suffix(path) == ".npz" else _mat(path)
-        array = _choose(path, found, variable)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{path} holds values of type {array.dtype}, and not real numbers")
-    if not array.ndim:
-        raise InputError(f"{path} holds one number, and not a table")
-    if transpose:
-        array = np.moveaxis(array, -1, 0)
-    # A mapping holds its file open, and a run may have thousands of small ones.
-    large = isinstance(array, np.memmap) and array.nbytes > MAPPED_ABOVE
-    if not (as_stored and large and array.dtype.isnative):
-        size = array.nbytes if as_stored else BYTES_A_CELL * array.size
-        limits.fit_in_memory(size, f"{path}, of shape {array.shape},")
-        array = np.array(array, array.dtype.newbyteorder("=") if as_stored else float, order="C")
-    rows = array.reshape(len(array), math.prod(array.shape[1:]))
-    rows = rows.view(np.uint8) if rows.dtype == bool else rows
-    return Table(
-        path,
-        pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), copy=False),
-        vectors={name: other.ravel() for name, other in found.items() if _is_vector(other)},
-        array=rows,
-        sample_shape=array.shape[1:] if array.ndim > 2 else (),
-    )
+    Attributes:
+        path: The file.
+        found: Each array by its name, with a dot before a struct's field. That of a .npy file has
+            an empty name. Anything with a `shape` that numpy can convert will do.
+    """
+
+    path: Path
+    found: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> Arrays:
+        """From .npy, .npz or .mat. A large .npy is mapped and not read. Nothing is unpickled."""
+        if suffix(path) != ".npy":
+            return cls(path, _npz(path) if suffix(path) == ".npz" else _mat(path))
+        array = np.lib.format.open_memmap(path, "r")
+        # A mapping holds its file open, and a run may have thousands of small ones.
+        return cls(path, {"": array if array.nbytes > MAPPED_ABOVE else np.array(array)})
+
+    def choose(self, variable: str | None) -> str:
+        """The name that a name or pattern stands for; by default that of the only matrix."""
+        if variable is not None and "" not in self.found:
+            names = [variable] if variable in self.found else fnmatch.filter(self.found, variable)
+            if not names:
+                hint = suggest(variable, self.found)
+                raise InputError(f"{self.path} has no variable {variable!r}; {hint}")
+        else:
+            tables = [name for name, it in self.found.items() if it.shape and not _is_vector(it)]
+            names = tables or list(self.found)
+        if len(names) != 1:
+            shapes = ", ".join(f"{name} {self.found[name].shape}" for name in names[:12])
+            raise InputError(f"{self.path} holds {shapes or 'no arrays'}; name one as `variable`")
+        array = self.found[names[0]]
+        if array.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.path} holds values of type {array.dtype}, and not real numbers"
+            )
+        if not array.shape:
+            raise InputError(f"{self.path} holds one number, and not a table")
+        return names[0]
+
+    def table(self, name: str, transpose: bool = False, as_stored: bool = False) -> Table:
+        """That array as a table, with the file's vectors beside it."""
+        import pandas as pd
+
+        array = np.moveaxis(self.found[name], -1, 0) if transpose else self.found[name]
+        if not (as_stored and isinstance(array, np.memmap) and array.dtype.isnative):
+            size = array.nbytes if as_stored else BYTES_A_CELL * array.size
+            limits.fit_in_memory(size, f"{self.path}, of shape {array.shape},")
+            array = np.array(
+                array, array.dtype.newbyteorder("=") if as_stored else float, order="C"
+            )
+        rows = array.reshape(len(array), math.prod(array.shape[1:]))
+        rows = rows.view(np.uint8) if rows.dtype == bool else rows
+        return Table(
+            self.path,
+            pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), copy=False),
+            vectors={key: np.ravel(it) for key, it in self.found.items() if key and _is_vector(it)},
+            array=rows,
+            sample_shape=array.shape[1:] if array.ndim > 2 else (),
+        )
 
 
 def read_parquet(path: Path) -> Table:
@@ -63,19 +101,7 @@ def read_parquet(path: Path) -> Table:
 
 
 def _is_vector(array: np.ndarray) -> bool:
-    return array.ndim > 0 and array.size == max(array.shape)
-
-
-def _choose(path: Path, found: dict[str, np.ndarray], variable: str | None) -> np.ndarray:
-    if variable is not None:
-        if variable not in found:
-            raise InputError(f"{path} has no variable {variable!r}; {suggest(variable, found)}")
-        return found[variable]
-    tables = [array for array in found.values() if array.ndim > 1 and not _is_vector(array)]
-    if len(candidates := tables or list(found.values())) != 1:
-        shapes = ", ".join(f"{name} {array.shape}" for name, array in found.items())
-        raise InputError(f"{path} holds {shapes or 'no arrays'}; name one as `variable`")
-    return candidates[0]
+    return bool(array.shape) and math.prod(array.shape) == max(array.shape)
 
 
 def _npz(path: Path) -> dict[str, np.ndarray]:
@@ -91,18 +117,25 @@ def _npz(path: Path) -> dict[str, np.ndarray]:
 
 def _mat(path: Path) -> dict[str, np.ndarray]:
     from scipy.io import matlab
-    from scipy.sparse import issparse
 
     with path.open("rb") as file:
         if matlab.matfile_version(file)[0] == 2:
             raise InputError(f"{path} has MATLAB's format 7.3; save it with the option -v7")
         shapes = {name: shape for name, shape, _ in matlab.whosmat(file)}
         limits.fit_in_memory(BYTES_A_CELL * sum(map(math.prod, shapes.values())), f"reading {path}")
-        stored = matlab.loadmat(file)
-    found = {name: stored[name] for name in shapes}
-    for name, value in found.items():
-        if issparse(value):
-            found[name] = value.toarray()
-        elif value.dtype == object and all(np.size(cell) == 1 for cell in value.flat):
-            found[name] = np.array([np.ravel(cell)[0] for cell in value.flat])  # a cell array
-    return found
+        stored = matlab.loadmat(file, mat_dtype=True)
+    return dict(field for name in shapes for field in _fields(name, stored[name]))
+
+
+def _fields(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    from scipy.sparse import issparse
+
+    if issparse(value):
+        yield name, value.toarray()
+    elif value.dtype.names and value.size == 1:  # a struct
+        for field in value.dtype.names:
+            yield from _fields(f"{name}.{field}", value[field].item())
+    elif value.dtype == object and all(np.size(cell) == 1 for cell in value.flat):
+        yield name, np.array([np.ravel(cell)[0] for cell in value.flat])  # a cell array
+    else:
+        yield name, value

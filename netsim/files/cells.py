@@ -14,12 +14,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from netsim.base.errors import InputError, suggest
+from netsim.files.lines import Lines
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*([num\xb5]?s|%)?")
 _MISSING = re.compile(r"[-+]?(nan|NaN|inf|Inf)|n/a|NA|#?N/A|#[A-Z/0]+[!?]")
+_NO_VALUE = {"", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "<NA>"}
 _MAYBE_GROUPED = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")
 
 
@@ -45,6 +47,8 @@ class Table:
     decimal: str | None = "."  # None if the cells have to show it
     thousands: str | None = None
     grouping_marks: str = ","  # those that might group thousands in a file with this separator
+    lines: Lines | None = None  # of a text file
+    sheet: str | None = None  # of a workbook
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -109,11 +113,14 @@ class Table:
         units: Mapping[str, float] | None = None,
         blanks: bool = False,
     ) -> np.ndarray:
-        """Finite float64 rows. A cell may end in one of `units`; with `blanks`, empty is NaN."""
+        """Finite float64 rows. A cell may end in one of `units`.
+
+        With `blanks`, a cell that is empty or says NA or NaN is NaN.
+        """
         part = self.cells.iloc[:, list(columns)]
         typed = all(dtype.kind in "biuf" for dtype in part.dtypes)
         cells = part.to_numpy(float, na_value=np.nan) if typed else part.to_numpy(object)
-        decimal = "." if typed else self.decimal or self._decimal_mark(cells, columns)
+        decimal = "." if typed else self.decimal_mark(columns)
         values = None
         if typed or (decimal == "." and not self.thousands):
             with suppress(ValueError, TypeError):
@@ -124,19 +131,19 @@ class Table:
             if parse.grouped and not self.thousands:
                 self.notes.append(f"{self.path}: read {parse.grouped!r} as grouped in thousands")
         for row, column in np.argwhere(~np.isfinite(values)):
-            if not blanks or spelled(cells[row, column]):
+            if not blanks or spelled(cells[row, column]) not in _NO_VALUE:
                 raise self._bad_cell(row, columns[column], spelled(cells[row, column]))
         return np.ascontiguousarray(values)
 
-    def stored(self, columns: Sequence[int]) -> np.ndarray:
-        """Finite rows in the file's own type. Text has none, so it gets the smallest that fits."""
+    def stored(self, columns: Sequence[int], *, blanks: bool = False) -> np.ndarray:
+        """`numbers` in the file's own type. Text has none, so it gets the smallest that fits."""
         if self.array is None:
-            values = self.numbers(columns)
+            values = self.numbers(columns, blanks=blanks)
             return values.astype(_exact_type(values, self.cells.dtypes.iloc[list(columns)]))
         first = columns[0] if columns else 0
         adjacent = list(columns) == list(range(first, first + len(columns)))
         values = self.array[:, first : first + len(columns)] if adjacent else self.array[:, columns]
-        if values.dtype.kind == "f":
+        if values.dtype.kind == "f" and not blanks:
             step = 1 + 2**20 // self.width  # so that a mapped file is never all in memory
             for start in range(0, len(values), step):
                 for row, column in np.argwhere(~np.isfinite(values[start : start + step]))[:1]:
@@ -149,9 +156,11 @@ class Table:
         heading = f" ({self.headings[column]})" if self.headings and self.headings[column] else ""
         return f"{self.path}, row {self.cells.index[row]}, column {column + 1}{heading}"
 
-    def _decimal_mark(self, cells: np.ndarray, columns: Sequence[int]) -> str:
-        """The mark of the first number that can be read in only one way."""
-        doubtful = None
+    def decimal_mark(self, columns: Sequence[int]) -> str:
+        """The stated one, or that of the first number that can be read in only one way."""
+        if self.decimal:
+            return self.decimal
+        cells, doubtful = self.cells.iloc[:, list(columns)].to_numpy(object), None
         for place, cell in enumerate(cells.flat):
             marks = [mark for mark in ".," if mark in cell]
             if len(marks) == 2 and looks_numeric(cell):
@@ -185,7 +194,7 @@ def _exact_type(values: np.ndarray, stated: Iterable[Any]) -> np.dtype:
     else:
         kinds = ["u1", "i1", "u2", "i2", "u4", "i4"]
     with np.errstate(invalid="ignore"):
-        exact = (kind for kind in kinds if np.array_equal(values.astype(kind), values))
+        exact = (kind for kind in kinds if np.array_equal(values.astype(kind), values, True))
         return np.dtype(next(exact, float))
 
 

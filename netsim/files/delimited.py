@@ -17,7 +17,8 @@ from pydantic import Field
 from netsim.base.config import Config
 from netsim.base.errors import InputError
 from netsim.files.cells import Table, looks_numeric
-from netsim.files.reading import decoded, read_bytes
+from netsim.files.lines import Lines
+from netsim.files.reading import MARK, read_bytes
 
 GROWTH = 14  # bytes of memory for a byte of text
 HEAD = 50  # rows that decide the layout
@@ -50,7 +51,7 @@ class TextFormat(Config):
 
 
 def read(path: Path, form: TextFormat) -> Table:
-    return parse(decoded(read_bytes(path, GROWTH), form.encoding), path, form)
+    return parse(read_bytes(path, GROWTH).decode(form.encoding), path, form)
 
 
 def parse(text: str, path: Path, form: TextFormat, *, ragged: bool = False) -> Table:
@@ -58,13 +59,14 @@ def parse(text: str, path: Path, form: TextFormat, *, ragged: bool = False) -> T
 
     If `ragged`, as in an edge list, a short row of words may be data.
     """
-    lines, notes = _lines(text, path, form)
+    lines, notes = _lines(text.removeprefix(MARK), path, form)
     separator = form.separator or _separator(lines, form.decimal)
     if separator == " " and form.comment:
         lines = [line.partition(f" {form.comment} ")[0] for line in lines]
     table = _split(lines, separator, path)
     table.cells = table.cells.iloc[: max(0, len(table) - form.skip_footer)]
     table.notes += notes
+    table.lines = Lines(text, lines, separator)
     table.thousands = form.thousands
     table.decimal = form.decimal or {".": ",", ",": "."}.get(form.thousands or "")
     table.grouping_marks = ".," if separator == ";" else ","
@@ -199,8 +201,8 @@ def _drop_titles(table: Table, ragged: bool, doubt_commas: bool) -> None:
             'set separator: "," or decimal: ","'
         )
     title = " ".join(filter(None, head[0]))
-    last = table.cells.index[count - 1]
-    table.notes.append(f"{table.path}: skipped the title {title!r:.60}, down to row {last}")
+    first = table.cells.index[count]
+    table.notes.append(f"{table.path}: skipped the title {title!r:.60}, and began at row {first}")
     table.cells = table.cells.iloc[count:]
 
 

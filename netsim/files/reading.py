@@ -10,6 +10,8 @@ from pathlib import Path
 from netsim.base import limits
 from netsim.base.errors import InputError
 
+MARK = "\N{BYTE ORDER MARK}"
+
 
 def suffix(path: Path) -> str:
     """That of the format: .csv for a.CSV.gz."""
@@ -47,4 +49,4 @@ def read_bytes(path: Path, growth: int) -> bytes:
 
 
 def decoded(content: bytes, encoding: str) -> str:
-    return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+    return content.decode(encoding).removeprefix(MARK)

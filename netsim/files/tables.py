@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import fnmatch
 from pathlib import Path
 
-from netsim.base.errors import InputError
+from netsim.base import limits
+from netsim.base.errors import InputError, require, suggest
 from netsim.files import arrays, delimited
+from netsim.files.arrays import Arrays as Arrays
 from netsim.files.cells import Table as Table
 from netsim.files.reading import reading, suffix
 
-_OTHER_FORMATS = (".xls", ".xlsx", ".ods", ".h5", ".hdf5", ".json", ".zip", ".pkl", ".pickle")
+_OTHER_FORMATS = (".xls", ".ods", ".h5", ".hdf5", ".json", ".zip", ".pkl", ".pickle")
+WORKBOOK_GROWTH = 100  # bytes of memory for a byte of the zipped file
 
 
 class TableFormat(delimited.TextFormat):
@@ -23,18 +27,41 @@ class TableFormat(delimited.TextFormat):
         transpose: bool = False,
         as_stored: bool = False,
     ) -> Table:
-        """Read text, .parquet, .npy, or a `variable` of .npz or .mat. Nothing is unpickled.
+        """Read text, .parquet, .npy, or a `variable` of .npz, .mat or .xlsx, where it is a sheet.
 
-        With `as_stored`, an array keeps its type, and a large .npy is mapped and not read.
+        Nothing is unpickled. With `as_stored`, an array keeps its type, and a large .npy is mapped
+        and not read.
         """
         kind = suffix(path)
         if kind in _OTHER_FORMATS:
-            raise InputError(f"can't read {path}: save it as .csv, .parquet, .npy, .npz or .mat")
+            raise InputError(f"can't read {path}: save it as .csv, .xlsx, .parquet or .npy")
         with reading(path):
             if kind in (".npy", ".npz", ".mat"):
-                return arrays.read(path, variable, transpose, as_stored)
+                found = Arrays.read(path)
+                return found.table(found.choose(variable), transpose, as_stored)
             if transpose:
                 raise InputError(f"{path} is a table; only .npy, .npz and .mat can be transposed")
             if kind in (".parquet", ".pq"):
                 return arrays.read_parquet(path)
-            return delimited.with_headings(delimited.read(path, self), self.header)
+            cells = self._sheet(path, variable) if kind == ".xlsx" else delimited.read(path, self)
+            return delimited.with_headings(cells, self.header)
+
+    def _sheet(self, path: Path, name: str | None) -> Table:
+        """Its cells are taken as text, so titles and headings are found as in any table."""
+        import pandas as pd
+
+        require("openpyxl", "excel")
+        limits.fit_in_memory(WORKBOOK_GROWTH * path.stat().st_size, f"reading {path}")
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+        )
+        names = [own for own, cells in sheets.items() if cells.size] or list(sheets)[:1]
+        names = names if name is None else fnmatch.filter(sheets, name)
+        if not names:
+            raise InputError(f"{path} has no sheet {name!r}; {suggest(name or '', sheets)}")
+        if len(names) > 1:
+            raise InputError(f"{path} has the sheets {', '.join(names)}; name one as `variable`")
+        form = self.model_copy(update={"separator": ",", "decimal": ".", "thousands": None})
+        table = delimited.parse(sheets[names[0]].to_csv(header=False, index=False), path, form)
+        table.sheet = names[0]
+        return table

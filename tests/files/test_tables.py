@@ -59,9 +59,9 @@ def test_a_table_reads_the_same_however_it_was_saved(text, options, read):
 @pytest.mark.parametrize(
     ("text", "note"),
     [
-        ("Readings of May\n" + CLEAN, "skipped the title 'Readings of May', down to row 1"),
+        ("Readings of May\n" + CLEAN, "skipped the title 'Readings of May', and began at row 2"),
         ("Readings,,\n,,\n" + BODY, "skipped the title 'Readings'"),
-        ("Site A, May\nin volts\n" + CLEAN, "down to row 2"),
+        ("Site A, May\nin volts\n" + CLEAN, "began at row 3"),
         ("Messung; Mai\n\n" + GERMAN, "skipped the title"),
         ("0,1,2\n" + BODY, "took these numbers for headings"),
         (CLEAN + "#1,2,3\n", "from row 5"),

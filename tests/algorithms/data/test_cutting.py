@@ -65,9 +65,12 @@ def test_a_signal_gives_the_same_windows_from_any_file(name, write, scale, block
     assert (load(name, window=64, **block).local[0] * scale).tolist() == windows(RAMP, 64, 64)
 
 
-def test_a_missing_value_in_a_signal_is_pointed_out():
-    pd.DataFrame({"mV": [1.5, 2, None, 4, 5]}).to_csv("x.csv", index=False)
-    assert load("x.csv", window=2).notes[0].endswith("across the gap after row 3")
+@pytest.mark.parametrize("empty", ['""', "", "NA"])
+def test_an_empty_cell_in_a_signal_is_missing_and_shifts_nothing(empty):
+    Path("x.csv").write_text(f"mV\n{empty}\n1.5\n# a remark\n{empty}\n4\n\n\n")
+    data = load("x.csv", window=2)
+    np.testing.assert_array_equal(data.local[0], [[np.nan, 1.5], [np.nan, 4]])
+    assert data.missing == 2
 
 
 @pytest.mark.parametrize("name", ["x.wav", "x.aiff"])
@@ -270,16 +273,16 @@ def text(name, content):
         ("*", two_rates, {"window": 8}, r"b is sampled at 44,100 Hz, but .*a at 8,000 Hz"),
         (".", two_rates, {"window": 8}, r"1.wav is sampled at 44,100 Hz, but .*1.wav at 8,000"),
         ("a", two_rates, {"window": 8, "sample_rate": 125}, "but `sample_rate` is 125 Hz"),
-        ("a", two_rates, {}, "holds sound; set `window`"),
-        ("a/1.wav", two_rates, {}, "is sound; set `window`"),
-        ("a/1.wav", two_rates, {"window": 2000}, r"holds no window of 2000.* \(1000, 1\)"),
+        ("a", two_rates, {}, "1.wav is a signal; set `window`"),
+        ("a/1.wav", two_rates, {}, "is a signal; set `window`"),
+        ("a/1.wav", two_rates, {"window": 2000}, r"holds no window of 2000.* \(1000,\)"),
         ("a/1.wav", two_rates, {"window": 800}, "too small to give a sample to any of the sites"),
         ("x.wav", text("x.wav", "RIFF and no more"), {"window": 8}, "can't read .*x.wav as sound"),
         ("x.wav", text("x.wav", ""), {"window": 8}, "can't read .*x.wav as sound"),
         ("x.wav", lambda: None, {"window": 8}, "x.wav: No such file"),
-        ("x.wav", lambda: sound("x.wav", [0, np.nan], subtype="FLOAT"), {"window": 2}, "finite"),
+        ("x.wav", lambda: sound("x.wav", [0, np.inf], subtype="FLOAT"), {"window": 2}, "time 2"),
         ("x.png", lambda: picture("x.png", PIXELS), {}, "is one picture; set `patch`"),
-        ("x.png", lambda: picture("x.png", PIXELS), {"window": 4}, "is one picture; set `patch`"),
+        ("x.png", lambda: picture("x.png", PIXELS), {"window": 4}, "is no signal"),
         ("x.png", lambda: picture("x.png", PIXELS), {"patch": 13}, r"no patch of \[13, 13\]"),
         ("x.png", lambda: shutil.copy(__file__, "x.png"), {"patch": 2}, "as an image"),
         (
@@ -289,7 +292,9 @@ def text(name, content):
             "list the signals as `columns`",
         ),
         ("x.npy", lambda: np.save("x", np.ones((3, 99))), {"window": 2}, "set transpose: true"),
-        ("x.npy", lambda: np.save("x", np.ones((99, 64))), {"patch": 8}, r"\(pictures, height, w"),
+        ("x.npy", lambda: np.save("x", np.ones(99)), {"patch": 8}, r"not \(y, x\) .* its `axes`"),
+        ("x.npy", lambda: np.save("x", np.ones((9, 9, 15))), {}, "may be a cube or a stack"),
+        ("x.png", lambda: picture("x.png", PIXELS), {"patch": [2, 2, 2]}, "is no volume"),
         ("x.npy", lambda: np.save("x", RAMP), {}, "for a signal set `window`"),
         ("x.npy", lambda: np.save("x", RAMP), {"window": 8, "dim": 9}, "but `dim` is 9"),
         ("x.npy", lambda: None, {"hop": 2}, "^hop: this is the step"),

@@ -171,9 +171,40 @@ def test_a_folder_of_images_with_a_subfolder_for_each_class():
     assert load("pets", resize=[2, 3], color=True).image_shape == (2, 3, 3)
 
 
-def test_an_id_column_is_pointed_out():
-    FRAME.to_csv("x.csv", index_label="id")
-    assert "'id' counts the rows" in load("x.csv").notes[0]
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Patient ID", [7, 3, 5] * 4),
+        ("t", np.cumsum(X[:, 0]) / 1000),
+        ("nr", np.array([70112, 30988, 51234] * 4)),
+    ],
+)
+def test_a_time_or_an_id_is_not_taken_for_a_measurement(name, values):
+    FRAME.assign(**{name: values}).to_csv("x.csv", index=False)
+    with pytest.raises(InputError, match=f"column '{name}' may be a time or an id"):
+        load("x.csv")
+    assert (load("x.csv", ignore=name).dim, load("x.csv", columns="*").dim) == (4, 5)
+
+
+def test_each_site_may_name_its_own_variable_or_columns():
+    np.savez("a.npz", X097_DE_time=X[:5], X097_FE_time=X[:5] + 1)
+    scipy.io.savemat("b.mat", {"run": {"X105_DE_time": X[5:], "X105_FE_time": X[5:] + 1}})
+    paths, parts = {"a": "a.npz", "b": "b.mat"}, [X[:5].tolist(), X[5:].tolist()]
+    assert held(load(paths, "ab", variable="*_DE_time")) == parts
+    assert held(load(paths, "ab", variable={"a": "X097_DE_time", "b": "run.X105_DE*"})) == parts
+    FRAME[:5].to_csv("a.csv", index=False)
+    FRAME[5:].set_axis(list("wxyz"), axis=1).iloc[:, ::-1].to_excel("b.xlsx", index=False)
+    columns = {"a": list("abcd"), "b": list("wxyz")}
+    assert held(load({"a": "a.csv", "b": "b.xlsx"}, "ab", columns=columns)) == parts
+
+
+def test_a_real_site_must_declare_the_columns_that_its_files_name():
+    FRAME[list("dcba")].to_csv("x.csv", index=False)
+    setting = Setting(("a", "b"), 1, Evaluation(holdout=0), [0])
+    with pytest.raises(InputError, match=r"^columns: .*state it in the scenario"):
+        Files.parse({"path": "x.csv"}).at_site("a").load(setting)
+    data = Files.parse({"path": "x.csv", "columns": list("abcd")}).at_site("a").load(setting)
+    assert (held(data), data.terms()["columns"]) == ([X.tolist()], list("abcd"))
 
 
 def test_a_note_on_every_file_is_given_once():
@@ -197,7 +228,7 @@ def table(name, frame):
         ("x.npy", saved("x", np.ones(5)), {}, "5 rows of 1"),
         ("x.npy", saved("x", np.ones((0, 3))), {}, "holds no samples"),
         ("x.npy", saved("x", 1j * X), {}, "complex"),
-        ("x.npy", saved("x", [[1, 2], [np.nan, 3]]), {}, "x.npy, row 2, column 1: 'nan'"),
+        ("x.npy", saved("x", [[1, 2], [np.inf, 3]]), {}, "infinite value, at sample 2, channel 1"),
         ("x.npy", saved("x", X), {"label": "y"}, "has no headings"),
         ("x.npz", lambda: np.savez("x", p=X, q=X), {}, r"p \(12, 4\), q .* `variable`"),
         ("x.npz", lambda: np.savez("x", X=X.T, y=KINDS), {"label": "y"}, "transpose: true"),
@@ -208,7 +239,7 @@ def table(name, frame):
         ("x.csv", table("x.csv", FRAME.assign(s="")), {"site": "s"}, "row 2, column 5 .*empty"),
         ("*.csv", lambda: None, {}, "no file matches"),
         ("*.csv", lambda: None, {"split": "unequal"}, "already says which site"),
-        (".", table("x.csv", FRAME), {}, r"/\*.csv"),
+        (".", table("x.json", FRAME), {}, "no samples in a known format, but x.json"),
         ("*.csv", lambda: write_parts(["NL.csv", "007.csv", "NewYork.csv"]), {}, "'New York'"),
         ("*", lambda: write_parts(["NL.csv", "NL.tsv"]), {}, "both name site NL"),
         ({"NL": "x.csv"}, lambda: None, {}, "x.csv: No such file"),

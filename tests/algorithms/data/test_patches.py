@@ -65,7 +65,7 @@ def test_a_pgm_of_16_bits_loads_and_a_tiff_of_32_does_not(tmp_path):
     (tmp_path / "a.pgm").write_bytes(b"P5 33 43 65535\n" + deep.astype(">u2").tobytes())
     assert np.array_equal(load(path=tmp_path / "a.pgm", noise=0.1).clean, deep / 65535)
     Image.fromarray(PIXELS.astype(np.int32)).save(tmp_path / "a.tif")
-    with pytest.raises(InputError, match="its white is unknown"):
+    with pytest.raises(InputError, match="no picture with a known white"):
         load(path=tmp_path / "a.tif")
 
 

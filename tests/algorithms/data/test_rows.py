@@ -1,4 +1,4 @@
-"""Samples in their stored type, and the preparation that leads from them to rows and back."""
+"""Samples in their stored type, and the preparation that leads from them to rows."""
 
 import copy
 import pickle
@@ -12,8 +12,10 @@ from PIL import Image
 from sklearn.feature_extraction.image import reconstruct_from_patches_2d
 
 import netsim
+from algorithms.data.cuts import Cuts
 from algorithms.data.preparation import Preparation
 from algorithms.data.rows import Rows
+from algorithms.models.sparse import Sparse
 from netsim import InputError, Setting
 from netsim.experiment.interfaces import Evaluation
 
@@ -70,6 +72,7 @@ class Shows(netsim.Algorithm):
     atoms: int = 2
     sparsity: int = 1
     batched: bool = False
+    model: ClassVar = Sparse(atoms=2, sparsity=1)
 
     async def run(self, site):
         site.record(0, dictionary=np.eye(2, 20))
@@ -117,11 +120,7 @@ def test_built_in_pictures_take_a_byte_a_pixel(tmp_path):
     assert raw_bytes(load(patches)) == raw_bytes(load(patches | {"noise": 0.1})) == 50 * 64
 
 
-def test_restoring_undoes_preparing_and_leaves_the_missing_missing():
-    preparation = CENTRED.model_copy(update={"offset": tuple(np.linspace(0, 1, 20))})
-    np.testing.assert_allclose(
-        preparation.restore(preparation.prepare(BYTES), BYTES), BYTES / 255, atol=1e-12
-    )
+def test_preparing_leaves_the_missing_missing():
     holed = np.array([[1, np.nan, 5], [np.nan] * 3])
     np.testing.assert_allclose(
         CENTRED.prepare(holed), [[-(0.5**0.5), np.nan, 0.5**0.5], [np.nan] * 3]
@@ -129,38 +128,19 @@ def test_restoring_undoes_preparing_and_leaves_the_missing_missing():
 
 
 def test_joining_averages_overlaps_as_scikit_learn_does():
-    cuts = Preparation(patch=(3, 4)).cut(BYTES)
+    cuts = Cuts(BYTES, (3, 4), (1, 1))
     rows = np.random.default_rng(1).normal(size=cuts.shape)
     expected = reconstruct_from_patches_2d(rows.reshape(-1, 3, 4), BYTES.shape)
     np.testing.assert_allclose(cuts.join(np.array_split(rows, 7)), expected)
 
 
-@pytest.mark.parametrize("hop", [1, 3, 7])
-@pytest.mark.parametrize(
-    ("keys", "whole"),
-    [
-        ({"window": 7}, BYTES),
-        ({"patch": (7, 8)}, BYTES),
-        ({"patch": (7, 7), "color": True}, BYTES.reshape(10, 20, 3)),
-    ],
-)
-def test_cuts_cover_the_whole_at_any_hop(keys, whole, hop):
-    cuts = Preparation(**keys).cut(whole, hop)
-    assert np.array_equal(cuts.join(cuts.batches()), whole)
-
-
-@pytest.mark.parametrize(
-    ("keys", "whole", "hop", "message"),
-    [
-        ({}, BYTES, 1, "of whole samples"),
-        ({"patch": (4, 4), "color": True}, BYTES, 1, r"should have \(height, width, 3\)"),
-        ({"window": 31}, BYTES, 1, "smaller than one window of 31"),
-        ({"window": 4}, BYTES, 5, "would leave gaps"),
-    ],
-)
-def test_input_that_cannot_be_cut_is_refused(keys, whole, hop, message):
-    with pytest.raises(InputError, match=message):
-        Preparation(**keys).cut(whole, hop)
+@pytest.mark.parametrize("hop", [1, 3, 5])
+@pytest.mark.parametrize("size", [(5,), (5, 1), (5, 6), (1, 6, 5), (5, 5, 5)])
+def test_cuts_cover_the_whole_at_any_hop_and_with_any_weights(size, hop):
+    whole = BYTES.reshape(10, 10, 6)
+    cuts = Cuts(whole, size, tuple(min(hop, side) for side in size), cover=True)
+    weights = np.random.default_rng(1).uniform(1, 2, len(cuts))
+    np.testing.assert_allclose(cuts.join(cuts.batches(), weights), whole)
 
 
 def test_a_result_keeps_its_preparation(tmp_path):
@@ -168,8 +148,6 @@ def test_a_result_keeps_its_preparation(tmp_path):
     data = {"kind": "file", "path": tmp_path / "x.png", "patch": 4, "center": True}
     preparation = Preparation.of(run(data))
     assert preparation == Preparation(patch=(4, 4), center=True, full_scale=True)
-    rows = preparation.prepare(preparation.cut(preparation.read(tmp_path / "x.png"), 4)[:35])
-    assert np.array_equal(rows, load(data).local[0])
 
 
 def test_the_preparation_of_a_result_that_kept_none_comes_from_its_scenario():

@@ -105,9 +105,9 @@ def test_a_table_keeps_its_other_columns_and_may_arrange_them_unlike_the_run():
     gapped = gapped.iloc[:, ::-1].assign(remark="new")
     gapped.to_csv("new.csv", index=False, sep=";")
     assert "Filled 3 of 640" in apply("new.csv", "inpaint", "filled.csv")
-    filled = pd.read_csv("filled.csv")
+    filled = pd.read_csv("filled.csv", sep=";")
     assert list(filled) == list(gapped)
-    assert set(filled.pop("name")) == {"'=1+1"}
+    assert set(filled.pop("name")) == {"=1+1"}
     np.testing.assert_allclose(filled.iloc[:, 15::-1], ROWS, atol=1e-9)
 
 
@@ -144,7 +144,10 @@ def test_only_missing_pixels_change(picture, gaps, coder, marked_by):
     damaged.save("damaged.png")
     options = ["--mask", "mask.png"] * (marked_by == "mask")
     assert coder in apply("damaged.png", "inpaint", "out.png", *options)
-    np.testing.assert_array_equal(np.asarray(Image.open("out.png"))[~missing], PICTURE[~missing])
+    filled = np.asarray(Image.open("out.png").convert("LA"))
+    np.testing.assert_array_equal(filled[~missing, 0], PICTURE[~missing])
+    assert (filled[..., 1] == 255).all()
+    Image.fromarray(filled[..., 0]).save("out.png")
     assert error_of("out.png", PICTURE) < (3 if gaps == "scattered" else 12)
 
 
@@ -190,13 +193,64 @@ def test_rows_are_classified_with_or_without_their_labels():
     assert pd.read_csv("a.csv")["class"].tolist() == np.load("b.npy").tolist() == names.tolist()
 
 
-def test_a_folder_of_whole_pictures_is_rows_in_their_own_levels():
-    Path("faces").mkdir()
+def test_a_folder_is_restored_into_another():
+    Path("faces/new").mkdir(parents=True)
     for number in range(9):
-        Image.fromarray(PICTURE[number : number + 4, :4]).save(f"faces/{number}.png")
+        Image.fromarray(PICTURE[number : number + 4, :4]).save(f"faces/new/{number}.png")
     stored_run(COSINES, "faces", normalize=True)
-    apply("faces", "denoise", "out.npy", "--noise", 0)
-    np.testing.assert_allclose(np.load("out.npy"), [PICTURE[n : n + 4, :4] for n in range(9)])
+    assert "9 files" in apply("faces", "denoise", "out", "--noise", 1e-6, "--suffix", "tif")
+    restored = [Image.open(f"out/new/{number}.tif") for number in range(9)]
+    np.testing.assert_array_equal(restored, [PICTURE[n : n + 4, :4] for n in range(9)])
+
+
+@pytest.mark.parametrize("codes", ["c.npz", "c.npy", "c.csv"])
+def test_codes_are_decoded_with_their_means_and_lengths(codes):
+    Image.fromarray(PICTURE[:37, :45]).save("clean.png")
+    stored_run(PATCHES, "clean.png", patch=8, normalize=True)
+    apply("clean.png", "encode", codes, "--sparsity", 63)
+    apply(codes, "decode", "back.png")
+    np.testing.assert_array_equal(Image.open("back.png"), PICTURE[:37, :45], strict=True)
+
+
+def test_what_an_array_means_comes_from_the_runs_cut_and_not_from_its_width(tone):
+    clean = TONE[:, None].repeat(16, axis=1)
+    np.save("wide.npy", clean + np.random.default_rng(1).normal(0, 0.05, clean.shape))
+    apply("wide.npy", "denoise", "out.npy", "--noise", 0.05)
+    assert np.std(np.load("out.npy") - clean) < 0.025
+
+
+def test_each_channel_gets_its_own_noise(tone):
+    noise = np.random.default_rng(1).normal(0, [0.01, 0.1], (800, 2))
+    np.save("noisy.npy", TONE[:, None] + noise)
+    apply("noisy.npy", "denoise", "out.npy")
+    assert (np.std(np.load("out.npy") - TONE[:, None], axis=0) < [0.005, 0.05]).all()
+
+
+def test_only_the_runs_columns_are_restored_and_each_by_its_heading():
+    pd.DataFrame({"lead": TONE}).to_csv("train.csv", index=False)
+    stored_run(WAVES, "train.csv", window=16)
+    table = pd.DataFrame({"t": np.arange(800) / 4, "lead": TONE + np.arange(800) % 2 / 50})
+    table.to_csv("in.csv", index=False)
+    apply("in.csv", "denoise", "out.csv", "--noise", 0.1)
+    np.testing.assert_allclose(pd.read_csv("out.csv"), table.assign(lead=TONE + 0.01), atol=1e-9)
+    table.rename(columns={"lead": "II"}).to_csv("other.csv", index=False)
+    with pytest.raises(InputError, match="lacks the run's column 'lead'"):
+        apply("other.csv", "score", "s.csv")
+
+
+def test_tiles_give_what_the_whole_gives(picture, monkeypatch):
+    np.save("noisy.npy", np.random.default_rng(1).normal(np.tile(PICTURE, (3, 2)), 20))
+    apply("noisy.npy", "denoise", "whole.npy", "--noise", 20, "--hop", 3)
+    monkeypatch.setattr("algorithms.use.tiles.TILE", 500)
+    apply("noisy.npy", "denoise", "tiled.npy", "--noise", 20, "--hop", 3)
+    np.testing.assert_allclose(np.load("tiled.npy"), np.load("whole.npy"))
+
+
+def test_a_page_that_is_there_is_not_replaced_unasked(rows):
+    Path("c.npy.report").mkdir()
+    Path("c.npy.report/report.html").write_text("mine")
+    with pytest.raises(InputError, match=r"c.npy.report is already there"):
+        apply("rows.npy", "score", "c.npy")
 
 
 def test_each_recording_of_a_folder_gets_one_class():
@@ -217,12 +271,12 @@ def test_each_recording_of_a_folder_gets_one_class():
         ("rows.npy inpaint c.npy", "nothing is missing"),
         ("rows.npy inpaint c.npy --mask wide.npy", r"wide.npy has the shape \(16, 40\)"),
         ("rows.npy denoise rows.npy", "rows.npy is already there"),
-        ("rows.npy denoise c.png", "should end in .npy or .csv"),
+        ("rows.npy denoise c.png", "holds one picture; write .npy"),
         ("rows.npy score c.npy --noise 1", "--task score takes no --noise"),
         ("rows.npy denoise c.npy --noise inf", "--noise should be a finite number"),
         ("rows.npy denoise c.npy --noise 1 --coder lasso", "--noise can't go with"),
         ("rows.npy encode c.npy --set colums=1", "did you mean 'columns'"),
-        ("infinite.npy score c.npy", "row 1, column 1: it is infinite"),
+        ("infinite.npy score c.npy", "infinite value, at sample 1, channel 1"),
     ],
 )
 def test_mistakes_are_named_and_nothing_is_written(rows, arguments, message):
@@ -235,7 +289,7 @@ def test_mistakes_are_named_and_nothing_is_written(rows, arguments, message):
 
 def test_the_page_of_a_trial_shows_what_was_measured(picture):
     said = apply("clean.png", "denoise", "out.npy", "--add-noise", 25)
-    psnr = 10 * np.log10(255**2 / np.mean((np.load("out.npy") - PICTURE) ** 2))
+    psnr = 10 * np.log10(255**2 / np.mean((np.load("out.npy") - 1.0 * PICTURE) ** 2))
     assert f"the PSNR is {psnr:.2f} dB, from 20." in said
     assert f"{psnr:.2f} dB" in Path("out.npy.report/report.html").read_text()
     assert Path("out.npy.report/figures/before_and_after.png").exists()
@@ -249,6 +303,6 @@ def test_the_page_of_a_trial_shows_what_was_measured(picture):
 def test_every_page_is_drawn(run, source, task, request):
     request.getfixturevalue(run)
     name, *options = task.split()
-    apply(source, name, "out.npy", *options)
+    apply(source, name, "out.npy", *options, *["--lossy"] * bool(options))
     assert "could not be drawn" not in Path("out.npy.report/report.html").read_text()
     assert Path("out.npy.report/figures/before_and_after.png").exists()

@@ -1,0 +1,243 @@
+"""Tables with headings: text, Parquet and workbooks."""
+
+from __future__ import annotations
+
+import gzip
+import re
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+import netsim
+from algorithms.data.formats import Format, Unfit, suffix
+from algorithms.data.recording import Recording, nearest
+from algorithms.data.selection import Selection
+from netsim import InputError, Table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# Headings of what is hardly ever measured.
+_KEY = re.compile(r"(^|[^a-z])(id|mrn|patient|subject|timestamp|datetime)$|^(time|date|index)$")
+_PARTS_OF_A_WORKBOOK = re.compile(r"xl/(charts|media|pivot\w+|drawings/drawing|slicer\w+)")
+
+
+class InTable(NamedTuple):
+    """Where a recording's values are in their file."""
+
+    table: Table
+    columns: list[int]
+    read: np.ndarray  # the values before any change
+    encoding: str
+
+
+class Tabular(Format):
+    holds = "tables"
+    keeps = Format.keeps | {"channel names", "other columns"}
+
+    def read(self, path: Path, keys: Selection) -> Recording:
+        table = keys.read_table(path, keys.wanted, transpose=keys.transpose)
+        if not table.width:
+            return Recording(
+                path, np.empty((0, 0)), ("time" if keys.is_signal else "sample", "channel")
+            )
+        if keys.is_signal:
+            _put_back_empty_rows(table)
+        tags, columns = keys.tags(table), keys.picked(table)
+        _check_numeric(table, columns)
+        values = table.stored(columns, blanks=True)
+        if not keys.picks(table):
+            _check_measured(table, columns, values, keys.is_signal)
+        metadata = dict.fromkeys(["other columns"] * (len(columns) < table.width))
+        return Recording(
+            path,
+            values,
+            ("time", "channel") if keys.is_signal and (len(values) > 1 or table.headings) else (),
+            channels=[table.headings[column] for column in columns] if table.headings else (),
+            typed=table.lines is None,
+            metadata=metadata | self.surroundings(table),
+            source=InTable(table, columns, values, keys.encoding),
+            tags=tags,
+            notes=table.notes,
+        )
+
+    def surroundings(self, table: Table) -> dict[str, None]:
+        """What its file holds beside the table."""
+        return {}
+
+    def is_own(self, recording: Recording, path: Path) -> bool:
+        return isinstance(recording.source, InTable) and suffix(recording.path) == suffix(path)
+
+    def loses(self, recording: Recording, path: Path) -> set[str]:
+        if self.is_own(recording, path):
+            return set()
+        if recording.values.ndim > 2:
+            raise Unfit("holds only rows and columns")
+        kept = (
+            self.keeps if isinstance(recording.source, InTable) else self.keeps - {"other columns"}
+        )
+        return recording.contents - kept
+
+
+class Text(Tabular):
+    name = "a text table"
+    suffixes = (".csv", ".tsv", ".txt")
+
+    def surroundings(self, table: Table) -> dict[str, None]:
+        lines = table.lines.text.splitlines() if table.lines else []
+        more = sum(map(bool, map(str.strip, lines))) > len(table) + bool(table.headings)
+        return dict.fromkeys(["titles and comments"] * more)
+
+    def write(self, recording: Recording, path: Path) -> None:
+        if not self.is_own(recording, path):
+            frame, separator = _frame(recording), "\t" if suffix(path) == ".tsv" else ","
+            frame = frame.astype(dict.fromkeys(frame.select_dtypes(["f2", "f4"]), float))
+            return frame.to_csv(path, sep=separator, header=bool(recording.channels), index=False)
+        table, columns, _, encoding = recording.source
+        mark, rows = table.decimal_mark(columns), dict[int, dict[int, str]]()
+        for row, column, value in _changes(recording):
+            rows.setdefault(row, {})[column] = repr(value).replace(".", mark)
+        opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        with opened(path, "wt", encoding=encoding, newline="") as file:
+            file.write(table.lines.changed(rows))
+
+
+class Parquet(Tabular):
+    name = "Parquet"
+    suffixes = (".parquet", ".pq")
+
+    def write(self, recording: Recording, path: Path) -> None:
+        arrow, parquet = (
+            netsim.require(name, "parquet") for name in ("pyarrow", "pyarrow.parquet")
+        )
+        if not self.is_own(recording, path):
+            return _frame(recording).rename(columns=str).to_parquet(path, index=False)
+        stored = parquet.read_table(recording.path)
+        for name, values, old in zip(
+            recording.channels, recording.values.T, recording.source.read.T, strict=True
+        ):
+            if not np.array_equal(values, old, equal_nan=True):
+                field, missing = stored.field(name), np.isnan(values)
+                numbers = nearest(np.nan_to_num(values), field.type.to_pandas_dtype())
+                column = arrow.array(numbers, field.type, mask=missing)
+                stored = stored.set_column(stored.column_names.index(name), field, column)
+        return parquet.write_table(stored, path)
+
+
+class Workbook(Tabular):
+    name = "a workbook"
+    suffixes = (".xlsx",)
+
+    def surroundings(self, table: Table) -> dict[str, None]:
+        return {"sheets and formatting": None}
+
+    def loses(self, recording: Recording, path: Path) -> set[str]:
+        if not self.is_own(recording, path):
+            kind = recording.values.dtype
+            rounded = kind.kind == "f" or kind.itemsize > 4  # openpyxl writes 16 digits
+            return super().loses(recording, path) | ({"last digits"} if rounded else set())
+        with zipfile.ZipFile(recording.path) as parts:
+            drawn = any(map(_PARTS_OF_A_WORKBOOK.match, parts.namelist()))
+        return {"charts, pictures and pivot tables"} if drawn else set()
+
+    def write(self, recording: Recording, path: Path) -> None:
+        openpyxl = netsim.require("openpyxl", "excel")
+        if not self.is_own(recording, path):
+            book, frame = openpyxl.Workbook(), _frame(recording)
+            rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
+            for row in [tuple(frame.columns)] * bool(recording.channels) + list(rows):
+                book.active.append(row)
+            for cell in (cell for row in book.active.rows for cell in row if cell.data_type == "f"):
+                cell.data_type = "s"  # text that begins with = is still text
+        else:
+            book = openpyxl.load_workbook(recording.path, rich_text=True)
+            for row, column, value in _changes(recording):
+                book[recording.source.table.sheet].cell(row, column + 1, value)
+        book.save(path)
+
+
+def _changes(recording: Recording) -> Iterator[tuple[int, int, float]]:
+    """The row and column in the file of each value that has changed, and the new value."""
+    table, columns, read, _ = recording.source
+    values = recording.values
+    numbers, places = table.cells.index.tolist(), table.cells.columns[columns].tolist()
+    for row, column in np.argwhere((values != read) & ~np.isnan(values)).tolist():
+        yield numbers[row], places[column], float(values[row, column])
+
+
+def _frame(recording: Recording) -> DataFrame:
+    """The values, among the other columns of the table that they came from."""
+    import pandas as pd
+
+    if not isinstance(source := recording.source, InTable):
+        values = recording.values.reshape(len(recording.values), -1)
+        values = values.astype(values.dtype.newbyteorder("="))
+        return pd.DataFrame(values, columns=list(recording.channels) or None)
+    frame = source.table.cells.copy()
+    for column, values in zip(source.columns, recording.values.T, strict=True):
+        frame.isetitem(column, values)
+    return frame.set_axis(source.table.headings or range(frame.shape[1]), axis=1)
+
+
+def _put_back_empty_rows(table: Table) -> None:
+    """In a signal they are missing values, and leaving them out would shift all that follows."""
+    if table.lines is None or not len(table):
+        return
+    rows, empty = table.cells.index, table.lines.empty_rows(table.width)
+    first = rows[0]
+    while table.headings and first - 1 in empty:
+        first -= 1
+    if gaps := [row for row in empty if row >= first]:
+        table.cells = table.cells.reindex(rows.union(gaps), fill_value="")
+        table.notes.append(
+            f"{table.path}: empty rows are missing values: {len(gaps):,}, from row {gaps[0]}"
+        )
+
+
+def _check_numeric(table: Table, columns: list[int]) -> None:
+    for column in columns:
+        cells = table.cells.iloc[:20, column].tolist()
+        if cells and all(_is_words(cell) for cell in cells):
+            raise InputError(
+                f"{table.place(0, column)}: {str(cells[0])!r:.60} is not a number; if the "
+                "column is not part of a sample, name it as `label` or `site`, or in `ignore`"
+            )
+
+
+def _is_words(cell: object) -> bool:
+    missing = str(cell).lower() in ("nan", "na", "<na>")
+    return bool(re.search(r"[^\W\d_eE]{2}|^[^\W\d]|\d[-:/]\d", str(cell))) and not missing
+
+
+def _check_measured(table: Table, columns: list[int], values: np.ndarray, signal: bool) -> None:
+    """Where the user has picked no columns, refuse any that may be a time or an id."""
+    if signal and min(values.shape) > 1:
+        names = [table.headings[column] for column in columns[:6] if table.headings]
+        raise InputError(
+            f"{table.path} has {len(columns):,} columns, {names or 'without headings'}; "
+            "`window` cuts each as a signal, so list the signals as `columns`"
+        )
+    if signal or len(columns) < 2 or len(values) < 10:
+        return
+    numbers = np.nan_to_num(values.astype(float))
+    rising = (np.diff(numbers, axis=0) > 0).all(axis=0)
+    whole = (numbers == np.rint(numbers)).all(axis=0)
+    energy = (numbers**2).sum(axis=0)
+    names = [table.headings[column].lower() if table.headings else "" for column in columns]
+    signs = {
+        "its heading": np.array([bool(_KEY.search(name)) for name in names]),
+        "how it rises from row to row": rising & (2 * rising.sum() < len(columns)),
+        "its large whole numbers": whole & (energy > 0.99 * energy.sum()) & (len(columns) > 2),
+    }
+    for sign, place in (
+        (sign, place) for sign, own in signs.items() for place in np.flatnonzero(own)
+    ):
+        column = columns[place]
+        name = repr(table.headings[column]) if table.headings else column + 1
+        raise InputError(
+            f"{table.path}: by {sign}, column {name} may be a time or an id, which would spoil "
+            "every sample; put it in `ignore` or name it as `person`, or list a sample's `columns`"
+        )

@@ -1,0 +1,83 @@
+"""From a recording to a file that loses nothing of it, or else to a refusal that says what."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from algorithms.data.formats import Format, Unfit, every_format, format_of, named_by, suffix
+from algorithms.data.formats.tables import Text
+from algorithms.data.recording import Recording
+from netsim import InputError
+
+
+def check(recording: Recording, path: Path, lossy: bool = False) -> Format:
+    """The format that will write it. With `lossy`, only its shape and its type must fit."""
+    alike = suffix(path) == suffix(recording.path) and recording.source is not None
+    form = (format_of(recording.path) or Text()) if alike else named_by(path)
+    try:
+        if form is None:
+            raise Unfit("has the suffix of no format that is written")
+        if (lost := form.loses(recording, path)) and not lossy:
+            raise Unfit(f"would lose the input's {', '.join(sorted(lost, key=str.lower))}")
+    except Unfit as problem:
+        cures = [f"write {' or '.join(fit[:3])}"] if (fit := _fitting(recording, path)) else []
+        cures += ["pass --lossy to accept that"] * str(problem).startswith("would lose")
+        raise InputError(f"{path.name} {problem}; {', or '.join(cures) or 'try .npy'}") from None
+    return form
+
+
+def write(recording: Recording, path: Path, lossy: bool = False) -> None:
+    if recording.scale and "scale" in check(recording, path, lossy).loses(recording, path):
+        recording = replace(recording.in_physical_units(), source=None)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    check(recording, path, lossy).write(recording, path)
+
+
+def renamed(path: Path, ending: str | None) -> Path:
+    """With that suffix in place of its own, if one is given."""
+    if ending is None:
+        return path
+    return path.with_name(f"{Path(path.name.removesuffix('.gz')).stem}.{ending.lstrip('.')}")
+
+
+def _fitting(recording: Recording, path: Path) -> list[str]:
+    """The suffixes that would lose nothing, the input's own first."""
+    found = []
+    for form in every_format():
+        for own in form.suffixes:
+            with suppress(Unfit, InputError):
+                found += [own] * (not form.loses(recording, path.with_name(f"out{own}")))
+                if found[-1:] == [own]:
+                    break
+    return sorted(found, key=lambda own: (own != suffix(recording.path), own))
+
+
+@contextmanager
+def staged(out: Path, overwrite: bool) -> Iterator[Path]:
+    """A stand-in for `out`. What is written there or beside it is moved into place at the end.
+
+    So a failure leaves nothing behind, and the input may also be the output.
+    """
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".writing-", dir=out.parent) as scratch:
+            yield Path(scratch, out.name)
+            files = filter(Path.is_file, Path(scratch).rglob("*"))
+            moves = {file: out.parent / file.relative_to(scratch) for file in files}
+            for target in moves.values():
+                check_free(target, overwrite and not target.is_dir())
+            for file, target in moves.items():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                os.replace(file, target)
+    except OSError as error:
+        raise InputError(f"can't write {out}: {error.strerror or error}") from None
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite and (path.is_file() or any(path.iterdir())):
+        raise InputError(f"{path} is already there; choose another name, or pass --overwrite")
