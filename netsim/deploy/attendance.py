@@ -28,6 +28,8 @@ class Attendance:
         first, following = step, spans[-1].last + 1 if spans else 0
         if sites is None:
             sites = frozenset([*neighbours.routes, *neighbours.votes])
+            if neighbours.paused and spans:  # it was cut off only once the step's work was done
+                sites = spans[-1].sites
             first = following if self._pauses == neighbours.pauses else step
         else:
             self._members = frozenset()

@@ -62,6 +62,8 @@ def site_result(
     name = name if isinstance(name, int) else str(name)
     # Notes on the data may count its rows or name its persons, so they are only printed.
     warnings = [it for it in experiment.warnings if it not in experiment.evaluator.data.notes]
+    arrays = task.arrays(states) if task.watched else Task.arrays(task, states)
+    warnings += task.doubts(arrays, [0]) if task.watched and kept.recorded else ()
     return Result(
         status="completed",
         backend="site",
@@ -104,7 +106,7 @@ def site_result(
         links={},
         scenario=scenario.resolved() | {"deploy": deploy},
         arrays={
-            **(task.arrays(states) if task.watched else Task.arrays(task, states)),
+            **arrays,
             "site_ids": np.array([name]),
             "alive": np.array([True]),
         },

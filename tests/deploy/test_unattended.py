@@ -108,7 +108,6 @@ def test_all_finish_though_the_hub_is_long_away_and_then_a_site_is_killed(tmp_pa
     for site in owners.sites:
         events = [json.loads(line)["event"] for line in owners.said(site).splitlines()]
         assert "finished" in events
-        print(site, *events, sep="\n  ")
 
 
 @pytest.mark.slow
