@@ -87,6 +87,12 @@ class Samples(netsim.Data):
         cut = self.preparation.model_dump(include=keys)
         return {"dim": self.dim, "classes": [], **cut, **self.declared}
 
+    def scale(self, index: int) -> float:
+        """The root mean square of the values that are known, in a sample of the rows."""
+        values = self.rows(index).sample(np.random.default_rng(0), 1000)
+        known = values[np.isfinite(values)]
+        return float(np.linalg.norm(known) / np.sqrt(known.size or 1))
+
     def raw(self, index: int) -> Iterator[np.ndarray]:
         """The site's training data in the type that its files store, a block at a time."""
         return self.rows(index).raw()

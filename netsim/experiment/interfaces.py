@@ -146,6 +146,13 @@ class Data:
         """What real sites' data must have in common, as plain values. Neighbours get to see it."""
         return {}
 
+    def scale(self, index: int) -> float:
+        """The typical size of the site's values, or 0 if there is none.
+
+        Real sites that promise no privacy compare it, to notice data in other units.
+        """
+        return 0.0
+
 
 class DataSource(Plugin):
     """What each site holds: the `data` block. A subclass's fields are its keys.
