@@ -1,10 +1,13 @@
-"""Lets results show themselves in Jupyter, without the cost of loading the report's libraries."""
+"""Lets results show themselves in Jupyter, though they know nothing of reports."""
 
 from __future__ import annotations
 
-import importlib
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 
 class Displayed:
+    views: ClassVar[Callable[[], Any]]  # set by the package: what has their `html` and `figure`
+
     def _repr_html_(self) -> str:
-        return importlib.import_module("netsim.report.notebook").html(self)
+        return Displayed.views().html(self)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import zlib
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -79,7 +78,7 @@ class Trace(Displayed):
         self.messages: list[TracedMessage] = []
         self.spans: list[TracedSpan] = []
         self.events: list[TracedEvent] = []
-        self._ends = topology.sender, topology.receiver
+        self._topology = topology
         self._places: dict[tuple[int, int, str], int] = {}
 
     def table(self) -> DataFrame:
@@ -95,7 +94,7 @@ class Trace(Displayed):
 
     def timeline(self) -> Figure:
         """A matplotlib figure, with a line for each site and a stroke for each message."""
-        return importlib.import_module("netsim.report.notebook").figure(self)
+        return Displayed.views().figure(self)
 
     @property
     def full(self) -> bool:
@@ -104,7 +103,7 @@ class Trace(Displayed):
 
     def message(self, link: int, envelope: Envelope, arrival: int, cause: int) -> None:
         if not self.full:
-            sender, receiver = (end.item(link) for end in self._ends)
+            sender, receiver = self._topology.sender.item(link), self._topology.receiver.item(link)
             label = _label(envelope)
             self._places[link, envelope.sent_at, label] = len(self.messages)
             dropped = CAUSES[cause - DROPPED] if cause else None

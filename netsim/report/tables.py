@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -11,10 +10,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-from netsim.experiment.store import atomically
+from netsim.base.writing import atomically, inert
 from netsim.report.text import NOTHING, number
-
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,4 @@ def write_csv(path: Path, columns: Mapping[str, Iterable[Any]]) -> None:
 def _cell(value: Any) -> Any:
     if isinstance(value, Real | None):
         return value if value == value else None
-    text = str(value)
-    if text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text):
-        return f"'{text}"
-    return text
+    return inert(str(value))
