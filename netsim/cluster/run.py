@@ -16,10 +16,10 @@ from netsim.cluster.merge import merge
 from netsim.cluster.worker_emulation import WorkerEmulation, WorkerOutcome, WorkerState
 from netsim.cluster.worker_service import WorkerService
 from netsim.cluster.workers import Cluster, client_of
+from netsim.emulator.beyond_wires import require_wires
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.diagnosis import describe_stall
 from netsim.emulator.emulation import Program, link_specs
-from netsim.emulator.media import require_wires
 from netsim.emulator.outcome import Outcome, Record, Status
 from netsim.graphs.topology import Topology
 

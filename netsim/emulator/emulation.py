@@ -17,6 +17,7 @@ from netsim.base.garbage import collecting_seldom
 from netsim.base.log import LOGGER, event_logger
 from netsim.base.torch_seeds import seeded_torch
 from netsim.base.units import SECOND, SPEED, nanoseconds
+from netsim.emulator.beyond_wires import beyond_wires, check_medium, medium
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.diagnosis import NanWatch, SpinWatch, describe_stall, waits
 from netsim.emulator.engine import Engine, MessageEngine
@@ -28,14 +29,16 @@ from netsim.emulator.inbox import Inbox
 from netsim.emulator.injector import Injector
 from netsim.emulator.interrupts import drive
 from netsim.emulator.loop import FOREVER, VirtualLoop
-from netsim.emulator.media import beyond_wires, check_medium, medium
 from netsim.emulator.medium import Medium
 from netsim.emulator.moving import MovingEngine
 from netsim.emulator.outcome import EngineUse, Outcome, Record, SiteTimes, Status, run_warnings
+from netsim.emulator.overlay import OverlayPrior, OverlayTransport, UsedLinks
+from netsim.emulator.overlay_rounds import OverlayEngine
 from netsim.emulator.port import EmulatedPort
 from netsim.emulator.process import Process
 from netsim.emulator.trace import Trace, TraceWindow
 from netsim.emulator.transport import Transport
+from netsim.graphs.overlay import Overlay
 from netsim.graphs.topology import Topology
 from netsim.layers.lying import Lying
 from netsim.layers.tap import Recording, Tap
@@ -113,6 +116,11 @@ class Emulation:
         tap: Iterable[Hashable] = (),
         hosted: Iterable[int] | None = None,
     ) -> None:
+        if isinstance(topology, Overlay):
+            by_use = self.transport_type is Transport and not beyond_wires(
+                conditions.links, topology
+            )
+            topology = UsedLinks(topology) if by_use else topology.whole
         self.topology = topology
         self.conditions, self.seed = conditions, conditions.seed
         self._stop = conditions.stop
@@ -123,16 +131,19 @@ class Emulation:
         self._watch = SpinWatch(topology.sites, ends_by_bytes=bool(conditions.stop.bytes))
         self._nans = NanWatch()
         specs = link_specs(topology, conditions)
-        starts = topology.starts.tolist()
         self.hosts = [
-            Host(index, range(starts[index], starts[index + 1]), speed)
+            Host(index, topology.links_from(index), speed)
             for index, speed in enumerate(speeds(topology, conditions))
         ]
-        make: Callable[..., Transport] = self.transport_type
+        make: Callable[..., Transport] = (
+            OverlayTransport if topology.overlay else self.transport_type
+        )
         if beyond_wires(specs.links, topology):
             make = functools.partial(medium, specs.links, self.seed, self._end_site)
         self.transport = make(self.loop, topology, specs, self.hosts)
         self.prior = (RadioPrior if specs.links.radio else Prior)(topology, specs)
+        if isinstance(self.transport, OverlayTransport):
+            self.prior = OverlayPrior(self.transport)
         self.engine = self._choose_engine()
         self.may_lie = any(isinstance(fault, Lie) for fault in conditions.faults)
         self._tapped, self._recording = tapped(topology, tap), Recording()
@@ -162,6 +173,8 @@ class Emulation:
         reason = why_message_by_message(self.conditions, topology, transport.specs)
         if reason and topology.moves and isinstance(transport, Medium):
             return MovingEngine(transport, views, reason)
+        if reason and isinstance(transport, OverlayTransport):
+            return OverlayEngine(transport, views, reason)
         if reason or type(transport) is not Transport:
             return MessageEngine(transport, views, reason or "the links are no wires")
         return FastEngine(transport, views, self._stop.bytes)
@@ -366,14 +379,14 @@ class Emulation:
 
     def sent_by(self, index: int) -> tuple[int, int, int]:
         """A site's messages, payload and bytes on the wire so far. A `mix` may count whole."""
-        return self._sent_on(slice(self.hosts[index].links.start, self.hosts[index].links.stop))
+        return self._sent_on(self.topology.used_from(index))
 
     def sent(self) -> tuple[int, int, int]:
         """The same of all sites, exactly as of now."""
         self.engine.settle()
         return self._sent_on(slice(None))
 
-    def _sent_on(self, links: slice) -> tuple[int, int, int]:
+    def _sent_on(self, links: Any) -> tuple[int, int, int]:
         messages = payload = headers = 0
         header = self.transport.header[links]
         for account in self.transport.accounts.values():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ class LastSend:
 
 
 class Host:
-    def __init__(self, index: int, links: range, speed: float) -> None:
+    def __init__(self, index: int, links: Sequence[int], speed: float) -> None:
         self.index = index
         self.links = links  # those it sends on
         self.state: Literal["running", "finished", "crashed"] = "running"

@@ -21,7 +21,6 @@ from netsim.emulator.transport import Transport
 from netsim.graphs.topology import Topology
 from netsim.network.attacks import Attack
 from netsim.network.faults import Drop, Effect, Fault, Match, Moment, Rule, Undo
-from netsim.network.ledger import LINK_DOWN, PARTITION
 
 
 @dataclass
@@ -85,9 +84,7 @@ class Injector:
         self._engine = emulation.engine
         self._added = 0
         self._crashes = [0] * self._transport.topology.sites
-        self._cuts = {
-            c: np.zeros(self._transport.topology.links, int) for c in (LINK_DOWN, PARTITION)
-        }
+        self._cuts: list[tuple[Sequence[int], int]] = []
         self.step: int | None = None  # the furthest that any site has recorded
         self._awaited: list[tuple[int, Undo]] = []  # (iteration, what to do then)
 
@@ -232,13 +229,14 @@ class Injector:
         return lambda: attacks.remove(attack)
 
     def cut(self, links: Sequence[int], cause: int) -> Undo:
-        def change(by: int) -> None:
-            self._cuts[cause][list(links)] += by
+        def change(cuts: list[tuple[Sequence[int], int]]) -> None:
+            self._cuts = cuts
             self._engine.deliver_due()
-            self._transport.set_cut(np.select([n > 0 for n in self._cuts.values()], [*self._cuts]))
+            self._transport.set_cuts(cuts)
 
-        change(+1)
-        return lambda: change(-1)
+        cut = links, cause
+        change([*self._cuts, cut])
+        return lambda: change([other for other in self._cuts if other is not cut])
 
     def intercept(self, rule: Rule, match: Match | None = None) -> Undo:
         span = self.spans[-1]  # of the fault that is beginning

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -229,9 +229,8 @@ class EmulatedPort(Port):
         return SeededSecrets(self.view.seed, self.view.index, self.view.incarnation)
 
     @cached_property
-    def _links(self) -> dict[Hashable, tuple[int]]:
-        pairs = zip(self.view.neighbors, self._host.links, strict=True)
-        return {peer: (link,) for peer, link in pairs}
+    def _links(self) -> Mapping[Hashable, tuple[int]]:
+        return self._transport.links_to(self._host, self.view.neighbors)
 
 
 def _expire(future: asyncio.Future) -> None:

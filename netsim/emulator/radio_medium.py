@@ -54,8 +54,8 @@ class RadioMedium(Medium):
         else:
             self._off.discard(host.index)
 
-    def set_cut(self, causes: np.ndarray) -> None:
-        super().set_cut(causes)
+    def set_cuts(self, cuts: list[tuple[Sequence[int], int]]) -> None:
+        super().set_cuts(cuts)
         self._hearers.clear()
 
     def holds(self, link: int, posted: int) -> bool:

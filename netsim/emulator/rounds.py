@@ -83,10 +83,7 @@ class Rounds:
         host, transport = self.host, self.transport
         for peer in self._in_whole_graph.peers:
             self.detector.lose(peer, self.last)
-        for round_id, heard in self.arrived.items():
-            for peer in heard:
-                self.detector.lose(peer, round_id)
-        self.arrived.clear()
+        self._forget_arrivals()
         if transport.detector:
             notice = Envelope(host.index, GONE, 0, transport.account("main"), 0, round_id=NEVER)
             notice.previous, notice.incarnation = self.last, host.incarnation
@@ -144,6 +141,12 @@ class Rounds:
                 if not call.future.done():
                     call.future.set_exception(error)
             self.abandon()
+
+    def _forget_arrivals(self) -> None:
+        for round_id, heard in self.arrived.items():
+            for peer in heard:
+                self.detector.lose(peer, round_id)
+        self.arrived.clear()
 
     def _keep(self, round_id: RoundId, envelope: Envelope) -> None:
         heard = self.arrived.get(round_id)
@@ -221,6 +224,8 @@ class Rounds:
             return self._in_whole_graph
         stage = self.view.schedule.stage(call.first.turn + call.round)
         if stage not in self._stages:
+            if not self.view.schedule.period:
+                self._stages.clear()
             self._stages[stage] = self._partners_in(stage)
         return self._stages[stage]
 

@@ -22,9 +22,7 @@ class Rules:
         return len(self._rules)
 
     def add(self, rule: Rule, match: Match) -> Undo:
-        mask = np.zeros(self._topology.links, bool)
-        mask[slice(None) if match.links is None else list(match.links)] = True
-        self._rules.append(entry := (rule, match, mask))
+        self._rules.append(entry := (rule, match, self._topology.mask(match.links)))
         self.left = np.append(self.left, min(match.nth or 1, 2**62) - 1)
 
         def remove() -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
@@ -25,7 +25,7 @@ from netsim.network.ledger import CRASH, DELIVERED, PAYLOAD, SENT, Account, Ledg
 from netsim.network.link_specs import LinkSpecs
 from netsim.network.wires import Crossing, Wires
 
-_NUMBER_BITS = 40
+NUMBER_BITS = 40
 _first = itemgetter(0)
 
 
@@ -53,6 +53,7 @@ class Transport:
         self.detector = specs.links.deadline is None
         self.cut = np.zeros(topology.links, np.int64)  # each link's cause of drops, if it has one
         self.any_cut = False
+        self._cut_links: list[tuple[Sequence[int], int]] = []
         self.rules = Rules(topology)
         self.trace: Trace | None = None
         self.meter: Callable[[int], None] | None = None  # told of wire bytes as they are sent
@@ -66,8 +67,16 @@ class Transport:
         self._cuts = self.cut.data
         self._constant = self.wires.constant_delays()
 
-    def set_cut(self, causes: np.ndarray) -> None:
-        self.cut[:], self.any_cut = causes, bool(causes.any())
+    def links_to(self, host: Host, peers: Sequence[Hashable]) -> Mapping[Hashable, tuple[int]]:
+        """The link to each of a site's neighbours, as `send` takes it."""
+        return {peer: (link,) for peer, link in zip(peers, host.links, strict=True)}
+
+    def set_cuts(self, cuts: list[tuple[Sequence[int], int]]) -> None:
+        """Links that carry nothing, each list with its cause. The greater cause counts."""
+        self._cut_links, self.cut[:] = sorted(cuts, key=itemgetter(1)), 0
+        for links, cause in self._cut_links:
+            self.cut[list(links)] = cause
+        self.any_cut = bool(self.cut.any())
 
     def set_trace(self, trace: Trace | None) -> None:
         self.trace = trace
@@ -192,7 +201,7 @@ class Transport:
             delay = self.specs.nominal.item(link)
             if notice.payload is GONE:
                 delay = 2 * delay if given is None else nanoseconds(given)
-            self.dispatch(self.loop.now + delay, link, 2**_NUMBER_BITS - 1, notice)
+            self.dispatch(self.loop.now + delay, link, 2**NUMBER_BITS - 1, notice)
 
     def dispatch(self, arrival: int, link: int, number: int, envelope: Envelope) -> None:
         bucket = self._calendar.get(arrival) or self._bucket(arrival)
@@ -250,7 +259,7 @@ class Transport:
     @cached_property
     def _orders(self) -> np.ndarray:
         """Each link's place in the order of delivery, with room for a message's number."""
-        return np.argsort(self.topology.incoming) << _NUMBER_BITS
+        return np.argsort(self.topology.incoming) << NUMBER_BITS
 
     @cached_property
     def _order(self) -> list[int]:
@@ -262,7 +271,10 @@ class Transport:
     def by_phase(self) -> dict[str, np.ndarray]:
         """What is in flight is counted from the calendar, so the balance is a real check."""
         flying = list(self.in_flight())
-        by_phase = {phase: account.counts.copy() for phase, account in self.accounts.items()}
+        by_phase = {
+            phase: ledger.added(np.zeros(account.counts.shape, np.int64), account.counts)
+            for phase, account in self.accounts.items()
+        }
         for link, envelope in flying:
             by_phase[envelope.account.phase][ledger.IN_FLIGHT, link] += 1
         return by_phase

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from netsim.base import seeds
+from netsim.emulator.beyond_wires import beyond_wires
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Emulation
-from netsim.emulator.media import beyond_wires
 from netsim.experiment.raw_data import RawSize
 from netsim.experiment.result import AveragingBias, RawData
 from netsim.graphs.mixing import EXACT_UP_TO
@@ -22,11 +22,15 @@ def raw_data_cost(topology: Topology, sizes: dict[int, RawSize]) -> RawData:
     """Every site's data sent along shortest paths to the best-placed site, counted at each hop."""
     from scipy.sparse.csgraph import shortest_path
 
-    exact = topology.sites <= EXACT_UP_TO
-    candidates = np.argsort(-topology.degree, kind="stable")[: None if exact else CANDIDATES]
-    towards = topology.matrix(np.ones(topology.links)).T.tocsr()
-    hops = shortest_path(towards, unweighted=True, indices=candidates)
     stored, compressed = np.array(list(sizes.values()), float).T  # NaN where it is unknown
+    exact = topology.sites <= EXACT_UP_TO or topology.overlay
+    if topology.overlay:  # every site is one hop from the one that holds most
+        candidates = np.array([list(sizes)[stored.argmax()]])
+        hops = np.arange(topology.sites) != candidates[:, None]
+    else:
+        candidates = np.argsort(-topology.degree, kind="stable")[: None if exact else CANDIDATES]
+        towards = topology.matrix(np.ones(topology.links)).T.tocsr()
+        hops = shortest_path(towards, unweighted=True, indices=candidates)
     costs = hops[:, list(sizes)] @ stored
     zipped = hops[costs.argmin(), list(sizes)] @ compressed
     return RawData(
@@ -40,7 +44,9 @@ def raw_data_cost(topology: Topology, sizes: dict[int, RawSize]) -> RawData:
 
 def averaging_bias(topology: Topology, conditions: Conditions) -> AveragingBias | None:
     """How far loss moves the mean in one plain averaging of random values, in a run of its own."""
-    if topology.directed or not topology.links or beyond_wires(conditions.links, topology):
+    if topology.directed or topology.overlay or not topology.links:
+        return None
+    if beyond_wires(conditions.links, topology):
         return None
     rounds = min(topology.mixing.rounds_for(1e-3) or 1, max(1, PROBE_MESSAGES // topology.links))
     start = seeds.stream(conditions.seed, "bias").normal(size=(topology.sites, 64))

@@ -66,7 +66,8 @@ class Evaluator:
     def check(self, topology: Topology) -> list[str]:
         """Raise `InputError` if the algorithm can't run here; return warnings."""
         algorithm, share = self.scenario.algorithm, len(self.setting.hosted) / topology.sites
-        needed = BYTES_A_LINK * topology.links + share * algorithm.memory(topology, self.task)
+        links = 0 if topology.overlay else topology.links
+        needed = BYTES_A_LINK * links + share * algorithm.memory(topology, self.task)
         limits.fit_in_memory(needed, "this run", "algorithm")
         try:
             return [*self.data.notes, *algorithm.check(topology, self.task)]

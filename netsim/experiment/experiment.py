@@ -15,13 +15,13 @@ import numpy as np
 
 from netsim.base.errors import InputError, RunError
 from netsim.base.threads import one_blas_thread
+from netsim.emulator.beyond_wires import beyond_wires
 from netsim.emulator.checkpoints import CheckpointedEmulation
 from netsim.emulator.emulation import Emulation, link_specs, speeds
 from netsim.emulator.fast.forecast import network_seconds
 from netsim.emulator.frames import describe_error
 from netsim.emulator.injector import aim
 from netsim.emulator.interrupts import deferring_interrupts
-from netsim.emulator.media import beyond_wires
 from netsim.emulator.outcome import Outcome, Record
 from netsim.emulator.trace import TraceWindow
 from netsim.experiment.baselines import Baseline, run_baseline
@@ -198,8 +198,9 @@ class Experiment:
     ) -> Outcome:
         algorithm = self.scenario.algorithm
         kind: Callable[..., Emulation] = Emulation
-        # A checkpoint holds no frames on the air and no batteries, so such a run starts afresh.
-        if checkpoints and not beyond_wires(self.scenario.links, self.topology):
+        # A checkpoint holds no frames on the air, no batteries and no links of an overlay.
+        afresh = beyond_wires(self.scenario.links, self.topology) or self.topology.overlay
+        if checkpoints and not afresh:
             kind = functools.partial(
                 CheckpointedEmulation,
                 save=checkpoints.write,
@@ -358,9 +359,4 @@ def _site_table(topology: Topology, outcome: Outcome) -> dict[str, list[Any]]:
         "waiting_s": waiting,
         "down_s": down,
         **site_columns(topology, outcome),
-        **{
-            axis: [position for _, position in topology.graph.nodes(data=axis)]
-            for axis in ("longitude", "latitude")
-            if any(axis in attributes for _, attributes in topology.graph.nodes(data=True))
-        },
     }

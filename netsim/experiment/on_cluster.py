@@ -15,7 +15,7 @@ from netsim.base.errors import InputError, RunError
 from netsim.cluster.run import ClusterRun
 from netsim.cluster.worker_service import WorkerService
 from netsim.cluster.workers import Cluster, client_of
-from netsim.emulator.media import require_wires
+from netsim.emulator.beyond_wires import require_wires
 from netsim.emulator.outcome import Outcome, Record
 from netsim.experiment.checkpoint_file import CheckpointFile
 from netsim.experiment.evaluator import Evaluator, setting_of

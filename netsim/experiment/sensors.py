@@ -35,11 +35,15 @@ def site_columns(topology: Topology, outcome: Outcome) -> dict[str, list[Any]]:
             "remaining_j": [site.remaining_j for site in sites],
             "died_s": [site.died_s for site in sites],
         }
-    graph = topology.graph
+    places = topology.attributes
     if isinstance(topology, MovingTopology):
         [graph] = topology.graphs([outcome.virtual_time_s])
-    if all("x_m" in place for _, place in graph.nodes(data=True)):
-        columns |= {axis: [at for _, at in graph.nodes(data=axis)] for axis in ("x_m", "y_m")}
+        places = [place for _, place in graph.nodes(data=True)]
+    if all("x_m" in place for place in places):
+        columns |= {axis: [place[axis] for place in places] for axis in ("x_m", "y_m")}
+    for axis in ("longitude", "latitude"):
+        if any(axis in place for place in places):
+            columns[axis] = [place.get(axis) for place in places]
     return columns
 
 

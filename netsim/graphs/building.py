@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pathlib
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, get_args
 
 import networkx as nx
@@ -75,6 +76,10 @@ class GraphKind(Plugin):
         """Sites and directed links, roughly, where they are known before drawing."""
         return 0, 0
 
+    def rounds(self) -> Sequence[Iterable[Pair]]:
+        """The edges of each round, if they change by round."""
+        return self.schedule
+
     def build(self, seed: int) -> Topology:
         sites, links = self.size()
         limits.at_most(limits.SITES, sites, "sites")
@@ -82,7 +87,7 @@ class GraphKind(Plugin):
         limits.fit_in_memory(BYTES_A_LINK * links, "this graph")
         graph = self._connected(seed)
         weights, notes = self._weights_for(graph)
-        topology = Topology(graph, weights, self.schedule, [*graph.graph.get(NOTES, ()), *notes])
+        topology = Topology(graph, weights, self.rounds(), [*graph.graph.get(NOTES, ()), *notes])
         stages = [stage.graph for stage in topology.stages]
         if stages and len(parts := components(nx.compose_all(stages))) > 1:
             raise InputError(f"over all of its rounds, {cut_off(parts)}", "schedule")

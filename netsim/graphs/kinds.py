@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Self
 
 import networkx as nx
 import numpy as np
 from pydantic import Field, model_validator
 
+from netsim.base import limits
 from netsim.base.errors import InputError
 from netsim.base.units import Count, Probability
 from netsim.graphs import field, imported  # noqa: F401
 from netsim.graphs.building import GraphKind as GraphKind
 from netsim.graphs.names import Pair, SiteName
+from netsim.graphs.overlay import KEPT_ROUNDS, Overlay
+from netsim.graphs.topology import Topology
 
 
 class _Sized(GraphKind):
@@ -26,7 +31,35 @@ class _Sized(GraphKind):
         return 2
 
 
-class ErdosRenyi(_Sized):
+class _AnyToAny(_Sized):
+    def overlay(self, draw: Callable[[int], nx.Graph] | None, seed: int) -> Topology:
+        if self.schedule:
+            raise InputError("its links are not fixed, so there are none to schedule", "schedule")
+        if not isinstance(self.weights, str):
+            raise InputError("its links are not fixed; use metropolis or local_degree", "weights")
+        return Overlay(self.sites, self.weights, draw, seed)
+
+
+class OverlayKind(_AnyToAny):
+    """Any site may send to any other. Only the links that are used take any memory."""
+
+    kind: str = "overlay"
+
+    def build(self, seed: int) -> Topology:
+        return self.overlay(None, seed)
+
+
+class _Random(_AnyToAny):
+    redraw: bool = Field(False, description="Draw a new graph for each round, connected or not.")
+
+    def build(self, seed: int) -> Topology:
+        if not self.redraw:
+            return super().build(seed)
+        limits.at_most(limits.LINKS // KEPT_ROUNDS * 4, self.size()[1], "links in each round")
+        return self.overlay(self.draw, seed)
+
+
+class ErdosRenyi(_Random):
     """Each pair of sites is joined with probability `p`."""
 
     kind: str = "erdos_renyi"
@@ -81,6 +114,38 @@ class Complete(_Sized):
         return nx.complete_graph(self.sites)
 
 
+class Exponential(_Sized):
+    """Each site sends to those that are 1, 2, 4, 8 and so on places further round a ring."""
+
+    kind: str = "exponential"
+    one_peer: bool = Field(
+        False,
+        description="Use one of those distances in each round, in turn. With 2^k sites, k rounds "
+        "then give the exact mean.",
+    )
+
+    @model_validator(mode="after")
+    def _one_schedule(self) -> Self:
+        if self.one_peer and self.schedule:
+            raise InputError("`one_peer` is a schedule; give one of them", "schedule")
+        return self
+
+    def mean_degree(self) -> float:
+        return (self.sites - 1).bit_length()
+
+    def draw(self, seed: int) -> nx.Graph:
+        graph = nx.empty_graph(self.sites, nx.DiGraph)
+        graph.add_edges_from(itertools.chain(*self._by_distance()))
+        return graph
+
+    def rounds(self) -> Sequence[Iterable[Pair]]:
+        return self._by_distance() if self.one_peer else self.schedule
+
+    def _by_distance(self) -> list[list[Pair]]:
+        sites, powers = range(self.sites), range(int(self.mean_degree()))
+        return [[(site, (site + 2**power) % self.sites) for site in sites] for power in powers]
+
+
 class Grid(GraphKind):
     """A rectangular lattice, numbered row by row."""
 
@@ -102,7 +167,7 @@ class Torus(Grid):
     kind: str = "torus"
 
 
-class Geometric(_Sized):
+class Geometric(_Random):
     """Random points in the unit square, joined when within `radius`."""
 
     kind: str = "geometric"
@@ -116,7 +181,7 @@ class Geometric(_Sized):
         return nx.random_geometric_graph(self.sites, self.radius, seed=seed)
 
 
-class _WithDegree(_Sized):
+class _WithDegree(_Random):
     degree: Count = Field(4, description="A site's neighbours, on average.")
 
     def mean_degree(self) -> float:

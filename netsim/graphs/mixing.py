@@ -39,6 +39,13 @@ class Mixing:
             )
             self.time = rounds[first] if first < len(rounds) else None
 
+    @classmethod
+    def of_equals(cls, eigenvalue: float, sites: int) -> Mixing:
+        """Where all sites give each other one weight, so that there is one such eigenvalue."""
+        pair = np.array([0, 1]), np.array([1, 0])
+        shared = (1 - eigenvalue * (sites > 1)) / 2
+        return cls(np.full(2, 1 - shared), np.full(2, shared), pair)
+
     def rounds_for(self, factor: float) -> int | None:
         """Rounds that shrink any disagreement to `factor` of itself; None if none do."""
         if not self.gap:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SiteId = Hashable
 WeightRule = Literal["metropolis", "local_degree"]
+PairTest = Callable[[Any, Any], Any]  # of senders and receivers: numbers, or arrays of them
 LATENCY = "latency_s"  # the edge attribute that gives a link its own latency
 
 
@@ -48,10 +49,11 @@ class Topology:
         receiver: The number of each link's receiver.
         weight: For each link, the weight that the receiver gives the sender in `mix`.
         moves: Whether sites move, so that links come and go.
+        overlay: Whether any site may send to any other, with links kept only once they are used.
         notes: What was assumed in reading the graph.
     """
 
-    moves = False
+    moves = overlay = False
 
     @collecting_seldom()
     def __init__(
@@ -120,6 +122,11 @@ class Topology:
         """The graph as a run begins."""
         return self
 
+    @property
+    def attributes(self) -> list[dict[str, Any]]:
+        """What the graph holds for each site, such as its coordinates."""
+        return [attributes for _, attributes in self.graph.nodes(data=True)]
+
     def index(self, site: SiteId) -> int:
         """A site's number. Names match as text, so that YAML's 3 finds GraphML's '3'."""
         try:
@@ -144,13 +151,34 @@ class Topology:
 
     def links_of(self, sender: SiteId | None, receiver: SiteId | None) -> np.ndarray:
         """The links from `sender` to `receiver`, where None stands for any site."""
-        if sender is not None and receiver is not None:
+        if sender is not None and receiver is not None and not self.overlay:
             return np.array([self.link(sender, receiver)])
-        if sender is not None:
-            return np.flatnonzero(self.sender == self.index(sender))
-        if receiver is not None:
-            return np.flatnonzero(self.receiver == self.index(receiver))
-        return np.arange(self.links)
+        return np.flatnonzero(self.joining(sender, receiver)(self.sender, self.receiver))
+
+    def joining(self, sender: SiteId | None, receiver: SiteId | None) -> PairTest:
+        """The test for `links_where` that those links pass."""
+        a, b = (None if site is None else self.index(site) for site in (sender, receiver))
+        return lambda senders, receivers: (
+            ((senders == a) | (a is None)) & ((receivers == b) | (b is None))
+        )
+
+    def links_where(self, test: PairTest) -> list[int]:
+        """The links whose ends pass `test(senders, receivers)`."""
+        return np.flatnonzero(test(self.sender, self.receiver)).tolist()
+
+    def links_from(self, site: int) -> Sequence[int]:
+        """The links on which the site of this number sends."""
+        return range(self.starts.item(site), self.starts.item(site + 1))
+
+    def used_from(self, site: int) -> Any:
+        """An index into a table by link, for those of them that may have been used."""
+        return slice(*self.starts[site : site + 2].tolist())
+
+    def mask(self, links: Sequence[int] | None) -> Any:
+        """Whether each link is among these, which rise. None stands for all."""
+        mask = np.zeros(self.links, bool)
+        mask[slice(None) if links is None else list(links)] = True
+        return mask
 
     def matrix(self, values: np.ndarray) -> csr_array:
         """One value a link, as a sparse matrix with a row for each sender."""
@@ -173,7 +201,13 @@ class Topology:
 
     @cached_property
     def diameter(self) -> int:
-        """The most hops between two sites; above 2,000 sites, a bound within a factor of two."""
+        """The most hops between two sites; above 2,000 sites, a bound within a factor of two.
+
+        On a schedule, each hop counts as one pass through it.
+        """
+        return self._most_hops() * max(1, len(self.stages))
+
+    def _most_hops(self) -> int:
         from scipy.sparse.csgraph import shortest_path
 
         graph = self.matrix(np.ones(self.links))

@@ -266,8 +266,9 @@ class Partition(Fault):
                 if side[index] not in (0, number):
                     raise InputError(f"site {site!r} is in two groups", "groups")
                 side[index] = number
-        source, sink = side[topology.sender], side[topology.receiver]
-        return np.flatnonzero((source != sink) & ((source > 0) | (not self.one_way))).tolist()
+        return topology.links_where(
+            lambda a, b: (side[a] != side[b]) & ((side[a] > 0) | (not self.one_way))
+        )
 
     def begin(self, controls: Controls, targets: list[int], rng: np.random.Generator) -> list[Undo]:
         return [controls.cut(targets, PARTITION)]
@@ -285,7 +286,7 @@ class LinkDown(_Drawn):
     )
 
     def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
-        edges = [(a, b) for a, b in topology.graph.edges() if a != b]
+        edges = [] if self.links else [(a, b) for a, b in topology.graph.edges() if a != b]
         drawn = self._draw(self.links, "links", len(edges), rng)
         pairs = self.links or [edges[place] for place in drawn or ()]
 
@@ -350,7 +351,9 @@ class Drop(Fault):
     )
 
     def targets(self, topology: Topology, rng: np.random.Generator) -> list[int]:
-        return topology.links_of(self.sender, self.receiver).tolist()
+        if self.sender is not None and self.receiver is not None:
+            return [topology.link(self.sender, self.receiver)]
+        return topology.links_where(topology.joining(self.sender, self.receiver))
 
     def effect(self) -> Effect:
         return None

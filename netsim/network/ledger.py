@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -34,10 +35,15 @@ class Account:
 
     def move_to(self, zeros: np.ndarray) -> None:
         """Keep the counters in this array from now on."""
-        for row, counts in zip(zeros, self.counts, strict=True):
-            if counts.any():  # a row that is never touched takes no memory
-                row[:] = counts
-        self.counts, self.rows = zeros, [row.data for row in zeros]
+        self.counts, self.rows = added(zeros, self.counts), [row.data for row in zeros]
+
+
+def added(total: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """`total`, with these counts added. A row of zeros that is never touched takes no memory."""
+    for row, more in zip(total, counts, strict=True):
+        if more.any():
+            row[: len(more)] += more
+    return total
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,8 @@ class Ledger:
         self._topology = topology
         self._header = header
         self._by_phase = by_phase
-        self._total = sum(by_phase.values(), np.zeros((ROWS, topology.links), np.int64))
+        zeros = np.zeros((ROWS, topology.links), np.int64)
+        self._total = functools.reduce(added, by_phase.values(), zeros)
 
     @property
     def phases(self) -> list[str]:
@@ -142,7 +149,9 @@ class Ledger:
         topology = self._topology
         kept = np.zeros(topology.links, bool)
         kept[topology.links_of(sender, receiver)] = True
-        by_phase = {name: t * kept for name, t in self._by_phase.items() if phase in (None, name)}
+        by_phase = {name: t for name, t in self._by_phase.items() if phase in (None, name)}
+        if not kept.all():
+            by_phase = {name: t * kept for name, t in by_phase.items()}
         return Ledger(topology, self._header, by_phase)
 
     def by_link(self) -> dict[str, np.ndarray]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
+import networkx as nx
 import numpy as np
 
-from netsim.base import seeds
+from netsim.base import limits, seeds
 from netsim.base.errors import InputError
 from netsim.base.units import RATE, SECOND, nanoseconds
 from netsim.graphs.topology import LATENCY, Topology
@@ -36,18 +38,23 @@ LAW = np.dtype(
     ],
     align=True,
 )
+BY_LINK = "profile", "low", "nominal", "header", "per_byte", "key"
+UNNAMED = -2, -1  # in the sample of an overlay, these stand for all sites that no override names
 
 
 class LinkSpecs:
     """Links with equal settings share a profile. Times are in nanoseconds.
 
     A message's delay is `low + uniform * span`, plus a draw from its profile's law. `uplink` and
-    `downlink` are by site, with 0 for no limit.
+    `downlink` are by site, with 0 for no limit. Of an overlay, only a sample's links are here.
     """
 
     def __init__(self, topology: Topology, links: Links, seed: int) -> None:
         self.links = links
         self.uplink, self.downlink = (_site_rates(topology, links, key, seed) for key in SITE_RATES)
+        self.site_keys = np.array([seeds.key(seed, "site", id) for id in topology.ids], np.uint64)
+        if is_overlay := topology.overlay:
+            topology = self._sample = _sample_of(topology, links)
         self.profiles, self.profile, own_latency = _assign_profiles(topology, links)
         shapes = [_shape(settings) for settings in self.profiles]
 
@@ -69,9 +76,22 @@ class LinkSpecs:
         self.per_byte = self.laws["per_byte"][self.profile]
         unbounded = self.laws["law"][self.profile] == NORMAL
         self.least_delay = max(0, int(np.where(unbounded, 0, self.low).min(initial=2**62)))
+        self.key = np.zeros(topology.links, np.int64)
+        if not is_overlay:
+            ends = self.site_keys[topology.sender], self.site_keys[topology.receiver]
+            self.key[:] = pair_key(*ends)
 
-        names = np.array([seeds.key(seed, "site", site) for site in topology.ids], np.uint64)
-        self.key = _pair_keys(names[topology.sender], names[topology.receiver])
+    def usual(self, name: str) -> Any:
+        """One of `BY_LINK`, between two sites of an overlay that no override names."""
+        return getattr(self, name)[0]
+
+    def like(self, sender: int, receiver: int) -> int | None:
+        """The link of the sample that has the settings of an overlay's, unless they are `usual`."""
+        named = self._sample.graph
+        if sender not in named and receiver not in named:
+            return None
+        ends = zip((sender, receiver), UNNAMED, strict=True)
+        return self._sample.link(*(site if site in named else other for site, other in ends))
 
     def uses(self, *fields: str) -> bool:
         """Whether any profile has one of these fields of `LAW` set."""
@@ -81,6 +101,19 @@ class LinkSpecs:
         """How long word that its sender has stopped takes over each link."""
         given = self.links.detection_delay
         return 2 * self.nominal if given is None else np.full_like(self.low, nanoseconds(given))
+
+
+def _sample_of(overlay: Topology, links: Links) -> Topology:
+    """A complete graph with a link of each sort that the overrides make."""
+    named = dict.fromkeys(UNNAMED)
+    for place, it in enumerate(links.overrides):
+        sites = () if it.is_of_rates else (*(it.between or ()), it.site, it.sender, it.receiver)
+        try:
+            named |= dict.fromkeys(overlay.index(site) for site in sites if site is not None)
+        except InputError as error:
+            raise error.under("overrides", place) from None
+    limits.at_most(limits.LINKS, len(named) ** 2, "pairs of sites with overrides", "overrides")
+    return Topology(nx.complete_graph(named))
 
 
 def _site_rates(topology: Topology, links: Links, key: str, seed: int) -> np.ndarray:
@@ -181,7 +214,6 @@ def _draws(chance: float) -> int:
     return math.ceil(chance * 2.0**32 - 0.5)
 
 
-def _pair_keys(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """63 bits for each ordered pair; signed, so that they pass to compiled code as plain ints."""
-    mixed = (a ^ (a >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) + b
-    return (mixed >> np.uint64(1)).astype(np.int64)
+def pair_key(a: Any, b: Any) -> Any:
+    """63 bits for an ordered pair of sites' keys, which are ints or arrays of uint64."""
+    return ((a ^ a >> 29) * 0xBF58476D1CE4E5B9 + b & 2**64 - 1) >> 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -63,9 +64,12 @@ class Prior:
         return None
 
     def _delays(self, size: int, links: int | slice = slice(None)) -> Any:
-        self.used.add("nominal link delays")
         specs, topology = self._specs, self._topology
         rates = specs.uplink[topology.sender[links]], specs.downlink[topology.receiver[links]]
+        return self._over(specs, links, rates, size)
+
+    def _over(self, specs: LinkSpecs, links: int | slice, rates: Iterable[Any], size: int) -> Any:
+        self.used.add("nominal link delays")
         shared = sum(8 * SECOND / np.where(rate, rate, np.inf) for rate in rates)
         per_byte = specs.per_byte[links] + shared
         return (specs.nominal[links] + (size + specs.header[links]) * per_byte) / SECOND

@@ -97,6 +97,15 @@ class Wires:
         self.arrays = arrays._replace(departures=np.hstack([np.zeros_like(rings), rings]))
         arrays.departed[:] = arrays.crowded[0] = 0
 
+    def take_over(self, fewer: Wires) -> None:
+        """Go on from the state of those, whose links are the first of these."""
+        width = fewer.arrays.departures.shape[1]
+        self.arrays = self.arrays._replace(departures=np.zeros((len(self.number), width), np.int64))
+        for name in WireArrays._fields[WireArrays._fields.index("number") : -1]:
+            if (old := getattr(fewer.arrays, name)).any():
+                getattr(self.arrays, name)[: len(old)] = old
+        self._notes = fewer._notes
+
     def save(self, site: int) -> Any:
         """The state of a site's links, for a checkpoint."""
         links, arrays = range(*self._topology.starts[site : site + 2]), self.arrays

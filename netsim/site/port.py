@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from netsim.base import seeds
+from netsim.graphs.overlay import Others, Overlay
 from netsim.graphs.topology import Schedule, Topology
 from netsim.network.prior import Prior
 from netsim.site.averaging import averaged
@@ -83,12 +84,19 @@ class View:
     @classmethod
     def of(cls, topology: Topology, index: int, incarnation: int, seed: int, prior: Prior) -> View:
         ids, own_weight = topology.ids, topology.own_weight.item(index)
-        outgoing = slice(*topology.starts[index : index + 2])
-        incoming = topology.incoming[slice(*topology.in_starts[index : index + 2])]
-        neighbors = tuple(ids[peer] for peer in topology.receiver[outgoing].tolist())
-        heard = tuple(ids[peer] for peer in topology.sender[incoming].tolist())
+        neighbors: Any
+        heard: Any
+        if isinstance(topology, Overlay):
+            neighbors = heard = Others(topology.sites, index)
+            weights = np.broadcast_to(topology.each_weight, len(heard))
+        else:
+            outgoing = slice(*topology.starts[index : index + 2])
+            incoming = topology.incoming[slice(*topology.in_starts[index : index + 2])]
+            neighbors = tuple(ids[peer] for peer in topology.receiver[outgoing].tolist())
+            heard = tuple(ids[peer] for peer in topology.sender[incoming].tolist())
+            weights = topology.weight[incoming]
         place = ids[index], index, topology.sites, incarnation, topology.directed
-        row = neighbors, heard, topology.weight[incoming], own_weight
+        row = neighbors, heard, weights, own_weight
         return cls(*place, *row, seed, prior, None, topology.schedule, topology.averages)
 
     def now(self) -> View:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NoReturn
@@ -184,8 +184,9 @@ class Site(Channel):
         return self.port.pack(payload, ("pack", stream))
 
     @cached_property
-    def _reachable(self) -> frozenset[Hashable]:
-        return frozenset(self._view.neighbors)
+    def _reachable(self) -> Container[Hashable]:
+        peers = self._view.neighbors
+        return frozenset(peers) if isinstance(peers, tuple) else peers
 
     def __repr__(self) -> str:
         return f"<Site {self.id!r}>"

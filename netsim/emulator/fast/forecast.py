@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from netsim.emulator.beyond_wires import beyond_wires
 from netsim.emulator.conditions import Conditions
-from netsim.emulator.media import beyond_wires
 from netsim.graphs.topology import Topology
 from netsim.network.link_specs import LinkSpecs
 from netsim.protocols import Traffic
@@ -27,8 +27,8 @@ def why_message_by_message(
         return "sites move" if key == "topology" else f"{key} is set"
     if specs.downlink.any():
         return "links.downlink is set"
-    if topology.stages:
-        return "the graph changes by round"
+    if topology.schedule or topology.overlay:
+        return "the graph changes by round" if topology.schedule else "the graph is an overlay"
     return "links.model is set" if specs.uses("modelled") else None
 
 

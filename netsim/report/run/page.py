@@ -104,7 +104,8 @@ def _learned(result: Result) -> Iterator[Content]:
 def _messages(result: Result) -> Iterator[Content]:
     yield summary.messages(result)
     yield Tabulation([], list(summary.traffic_facts(result)), names=2)
-    if result.topology.edges:
+    listed = len(result.links["sender"]) / (1 if result.topology.directed else 2)
+    if 0 < result.topology.edges <= listed:  # an overlay lists only the links that were used
         yield graph.chart(result)
     if len(set(result.links["wire_bytes"])) > 1 or result.drops:
         yield _busiest_links(result)

@@ -1,4 +1,4 @@
-"""Which medium a run needs, and whether it can have it."""
+"""What a radio, batteries or motion ask of a run, and the medium that it then gets."""
 
 from __future__ import annotations
 
