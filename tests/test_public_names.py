@@ -24,7 +24,7 @@ PROMISED = {
         weighted_mean
     """,
     netsim.testing: """
-        Counterexample Network assert_deterministic network search_faults
+        Counterexample Network assert_deterministic network replay search_faults
     """,
     algorithms: """
         Bounds Codes DictionaryLearner DistributedDictionaryClassifier DistributedDictionaryLearning

@@ -29,7 +29,7 @@ INTERNAL = {
     "Table": "array decimal grouping_marks note_lookalikes thousands vectors",
     "Topology": "in_starts incoming stages starts",
     "Prior": "first_to_bring used",
-    "Trace": "dropped_on_arrival held_up ids message messages span spans window",
+    "Trace": "dropped_on_arrival event events held_up ids message messages span spans window",
     "Traffic": "calls in_rounds",
     "MaskedTree": "attempts",
     "PrivateSum": "attempts",

@@ -15,13 +15,21 @@ import pytest
 if TYPE_CHECKING:
     from netsim.testing.determinism import assert_deterministic
     from netsim.testing.harness import Network
-    from netsim.testing.search import Counterexample, search_faults
+    from netsim.testing.search import Counterexample, replay, search_faults
 
-__all__ = ["Counterexample", "Network", "assert_deterministic", "network", "search_faults"]
+__all__ = [
+    "Counterexample",
+    "Network",
+    "assert_deterministic",
+    "network",
+    "replay",
+    "search_faults",
+]
 _HOMES = {
     "Counterexample": "search",
     "Network": "harness",
     "assert_deterministic": "determinism",
+    "replay": "search",
     "search_faults": "search",
 }
 

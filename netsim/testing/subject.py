@@ -9,6 +9,7 @@ from typing import Any
 import networkx as nx
 
 from netsim import api
+from netsim.base.config import Block
 from netsim.base.errors import RunError
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Program
@@ -21,21 +22,25 @@ Runnable = Program | str | os.PathLike | Mapping[str, Any]
 
 
 class Subject:
-    """The arguments of `netsim.simulate` or of `netsim.run`, to be run again and again."""
+    """The arguments of `netsim.simulate` or of `netsim.run`, to be run again and again.
+
+    `given` holds the positional ones, and `faults` those that it has of its own.
+    """
 
     def __init__(
         self, runnable: Runnable, graph: nx.Graph | Topology | None, arguments: dict[str, Any]
     ) -> None:
         if "faults" in arguments:  # any iterable will do for one run, but not for two
             arguments = arguments | {"faults": list(arguments["faults"])}
-        self._runnable, self._arguments = runnable, arguments
+        self._runnable, self.arguments = runnable, arguments
+        self.given = (runnable,) if graph is None else (runnable, graph)
         if callable(runnable):
             if graph is None:
                 raise TypeError("a program needs a graph to run on")
             weights = arguments.get("weights", "metropolis")
             self.topology = graph if isinstance(graph, Topology) else Topology(graph, weights)
-            self.blocks = {k: v for k, v in arguments.items() if k in Conditions.model_fields and v}
-            self.conditions = Conditions.parse(self.blocks)
+            blocks = {k: v for k, v in arguments.items() if k in Conditions.model_fields and v}
+            self.conditions, self.faults = Conditions.parse(blocks), arguments.get("faults", [])
             return
         if graph is not None or arguments.keys() - {"set"}:
             raise TypeError("a scenario holds its own graph and settings; change them with `set`")
@@ -43,14 +48,15 @@ class Subject:
         with source.locating():
             self.conditions = scenario = source.parse()
             self.topology = scenario.topology.build(scenario.seed)
-        self.blocks = source.values
+        self.faults = source.values.get("faults") or []
 
-    def run(self, **blocks: Any) -> Outcome | Result:
+    def run(self, trace: Block | None = None, **blocks: Any) -> Outcome | Result:
         """Run it with these blocks in place of its own. A stall or a failure is a `status`."""
         try:
             if callable(self._runnable):
-                return api.simulate(self._runnable, self.topology, **self._arguments | blocks)
-            changes = {"baselines": [], **(self._arguments.get("set") or {}), **blocks}
-            return api.run(self._runnable, set=changes)
+                changes = blocks | {"trace": trace} if trace else blocks
+                return api.simulate(self._runnable, self.topology, **self.arguments | changes)
+            changes = {"baselines": [], **(self.arguments.get("set") or {}), **blocks}
+            return api.run(self._runnable, set=changes, trace=trace or False)
         except RunError as error:
             return error.result

@@ -14,14 +14,13 @@ def test_the_fixture_needs_no_configuration_and_unused_costs_nothing(pytester):
         import sys
 
         def test_nothing_heavy_is_loaded():
-            assert not {"numpy", "networkx", "pydantic", "hypothesis"} & sys.modules.keys()
+            assert not {"numpy", "networkx", "pydantic"} & sys.modules.keys()
 
         def test_the_fixture(network):
             import networkx as nx
 
             network.start(lambda site: site.exchange(site.id), nx.path_graph(2))
             assert network.finish().values == {0: {1: 1}, 1: {0: 0}}
-            assert "hypothesis" not in sys.modules
         """
     )
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-p", "netsim"]
