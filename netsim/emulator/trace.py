@@ -107,11 +107,11 @@ class Trace(Displayed):
             label = _label(envelope)
             self._places[link, envelope.sent_at, label] = len(self.messages)
             dropped = CAUSES[cause - DROPPED] if cause else None
-            times = envelope.sent_at, arrival
+            route = sender, receiver, envelope.sent_at, arrival
             content = in_brief(envelope.payload) if self.window.detail else ""
             what = envelope.size, envelope.account.phase, label, dropped, bool(envelope.round_id)
             self.event(envelope.sent_at, sender, "sent", len(self.messages))
-            self.messages.append(TracedMessage(sender, receiver, *times, *what, content))
+            self.messages.append(TracedMessage._make((*route, *what, content)))
 
     def event(self, time: int, site: int, kind: str, value: Any = None) -> None:
         if self.window.detail:
