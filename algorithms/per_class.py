@@ -12,18 +12,20 @@ from pydantic import Field, SerializeAsAny, field_validator
 import netsim
 from algorithms.common.learner import Learner, State
 from algorithms.models.classes import Rule
+from algorithms.schemes.private import Private
 from algorithms.tasks.blocks import Blocks
 from algorithms.tasks.classification import Classification, of_class
 from algorithms.tasks.discrimination import Discrimination
 from netsim import Algorithm, InputError, Site, Topology
-from netsim.protocols import CatchUp, Traffic, namespace
+from netsim.protocols import CatchUp, Guarantee, Traffic, namespace
 
 
 class PerClass(Algorithm):
     """Learns a dictionary for each class, and picks the class whose atoms fit a sample best.
 
     Iterations are numbered on through the classes, in curves and in faults. A restarted site copies
-    from a neighbour the classes that it missed.
+    from a neighbour the classes that it missed. A `private` learner takes all classes at once, so
+    that they share its budget, and a row's label is protected with the row.
     """
 
     kind: str = "per_class"
@@ -60,7 +62,22 @@ class PerClass(Algorithm):
     def ends_alike(self) -> bool:
         return self.learner.ends_alike()
 
+    def guarantee(self) -> Guarantee | None:
+        return self.learner.guarantee() if isinstance(self.learner, Private) else None
+
     async def run(self, site: Site) -> np.ndarray:
+        return await (self._at_once if isinstance(self.learner, Private) else self._in_turn)(site)
+
+    async def _at_once(self, site: Site) -> np.ndarray:
+        def record(step: int, dictionary: np.ndarray, **others: Any) -> None:
+            for label, own in enumerate(np.split(dictionary, len(site.data))):
+                others |= of_class(label, [own])
+            site.record(step, **others)
+
+        all_classes = namespace(site, "classes", 0, data=site.data, record=record)
+        return await self._learner_of(0, len(site.data)).run(all_classes)
+
+    async def _in_turn(self, site: Site) -> np.ndarray:
         """Steps are numbered on through the classes."""
         catch_up = CatchUp[tuple[int, list[list[np.ndarray]]]](site)
         state = site.memory.get("classes") or await self._first_state(site, catch_up)
@@ -93,8 +110,12 @@ class PerClass(Algorithm):
         assert isinstance(self.learner, Learner)
         return self.learner.part(label, classes)
 
+    def _runs(self, task: Classification) -> list[Any]:
+        """The task of each run of the learner."""
+        return [task.whole] if isinstance(self.learner, Private) else task.parts
+
     def steps(self, task: Classification) -> int | None:
-        steps = [self.learner.steps(part) for part in task.parts]
+        steps = [self.learner.steps(part) for part in self._runs(task)]
         return sum(filter(None, steps)) if all(steps) else None
 
     def check(self, topology: Topology, task: Classification) -> list[str]:
@@ -106,13 +127,21 @@ class PerClass(Algorithm):
                 "rule",
             )
         try:
-            warnings = [note for part in task.parts for note in learner.check(topology, part)]
+            warnings = [note for part in self._runs(task) for note in learner.check(topology, part)]
         except InputError as error:
             raise error.under("learner") from None
         return list(dict.fromkeys(warnings))
 
+    def remarks(self, topology: Topology, task: Classification) -> list[str]:
+        learner = self._learner_of(0, len(task.parts))
+        return learner.remarks(topology, task.whole) if self.guarantee() else []
+
+    def enough_data(self, topology: Topology, task: Any, elsewhere: int) -> tuple[bool, str] | None:
+        return self._learner_of(0, len(task.parts)).enough_data(topology, task.whole, elsewhere)
+
     def traffic(self, topology: Topology, task: Classification) -> Traffic | None:
-        parts = [self.learner.traffic(topology, part) for part in task.parts]
+        learner = self._learner_of(0, len(task.parts))
+        parts = [learner.traffic(topology, part) for part in self._runs(task)]
         return sum(filter(None, parts), Traffic(0, 0)) if all(parts) else None
 
     def memory(self, topology: Topology, task: Classification) -> float:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from algorithms.coding.atoms import unit
 from algorithms.coding.codes import Codes
+from algorithms.models.sums import Sums
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
@@ -19,9 +20,10 @@ PULL, USAGE = math.sqrt(0.95), math.sqrt(0.05)
 
 
 def directions(rows: np.ndarray) -> np.ndarray:
-    """Rows at unit length, and zero in place of one that is not finite."""
+    """Rows at unit length, with their gaps. One with an infinite entry counts as zero."""
     rows = np.asarray(rows, float)
-    return unit(np.where(np.isfinite(rows).all(axis=1, keepdims=True), rows, 0))
+    known = np.where(np.isnan(rows) | np.isinf(rows).any(axis=1, keepdims=True), 0, rows)
+    return np.where(np.isnan(rows), np.nan, unit(known))
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,10 @@ class Bounds:
     Attributes:
         clip: The scheme's key of that name.
         rows_per_person: The most rows that one person counts for.
+        final: Whether these are the model's own `sums`, from which one `step` is the answer.
     """
+
+    final: ClassVar[bool] = False
 
     clip: float
     rows_per_person: int = 1
@@ -49,6 +54,10 @@ class Bounds:
     def usage(self) -> float:
         """The same for usage."""
         return self.rows_per_person / USAGE
+
+    def entries(self, size: int, dim: int) -> int:
+        """How many numbers `sums` gives, for so many directions of this length."""
+        return size * (dim + 1)
 
     def sums(self, codes: Codes, persons: np.ndarray | None = None) -> np.ndarray:
         """Each atom's pull, then its usage, as a row. `persons` numbers the owner of each code."""
@@ -65,9 +74,9 @@ class Bounds:
         pull, usage = weights.T @ residual, weights.power(2).T @ counted
         return np.column_stack([pull / self.pull, usage / self.usage])
 
-    def split(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def split(self, sums: np.ndarray) -> Sums:
         """The pull and the usage that a total of `sums` stands for."""
-        return sums[:, :-1] * self.pull, sums[:, -1] * self.usage
+        return Sums(sums[:, :-1] * self.pull, sums[:, -1] * self.usage)
 
 
 def _pull_lengths(weights: csc_array, residual: np.ndarray, persons: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import ClassVar
 
 import numpy as np
@@ -76,7 +77,41 @@ class PCA(Model):
         )
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
-        return Bounds(clip, rows_per_person)
+        return BoundedScatter(clip, rows_per_person)
+
+
+class BoundedScatter(Bounds):
+    """Half of the scatter matrix, weighted so that its length is that of the whole matrix.
+
+    A row of length 1 adds a matrix of length 1. The rows of one person are scaled down together.
+    """
+
+    final: ClassVar[bool] = True
+
+    @property
+    def pull(self) -> float:
+        return math.sqrt(self.rows_per_person / 2)
+
+    def entries(self, size: int, dim: int) -> int:
+        return (dim // 2 + 1) * dim
+
+    def sums(self, codes: Codes, persons: np.ndarray | None = None) -> np.ndarray:
+        rows = unit(np.nan_to_num(codes.filled()))
+        lengths = np.ones(len(rows))
+        if persons is not None:
+            ends = np.cumsum(np.bincount(persons))[:-1]
+            theirs = np.split(rows[np.argsort(persons)], ends)
+            lengths = np.array([np.linalg.norm(own.T @ own) for own in theirs])[persons]
+        scatter = rows.T @ (rows / np.maximum(lengths, math.sqrt(self.rows_per_person))[:, None])
+        return scatter[_diagonals(len(scatter))] * _weights(len(scatter))
+
+    def split(self, sums: np.ndarray) -> Sums:
+        return Sums(sums / _weights(sums.shape[1]), np.zeros(0))
+
+
+def _weights(dim: int) -> np.ndarray:
+    """An entry of `_diagonals` stands for two, unless its mirror image is among them too."""
+    return np.where(2 * np.arange(dim // 2 + 1) % dim, math.sqrt(2), 1)[:, None]
 
 
 def _diagonals(dim: int) -> tuple[np.ndarray, np.ndarray]:

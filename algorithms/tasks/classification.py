@@ -19,6 +19,7 @@ from algorithms.models.sums import Parameters
 from algorithms.tasks import detection, pictures
 from algorithms.tasks.meanings import MEANINGS
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
+from netsim.protocols import Guarantee
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -59,6 +60,14 @@ class Classification(netsim.Task):
         self.parts = [
             learner.task(_only(data, label), learner, setting) for label in range(len(data.classes))
         ]
+
+    @cached_property
+    def whole(self) -> Any:
+        """The learner's task on all classes together."""
+        return self.learner.task(self.data, self.learner, self.setting)
+
+    def guarantee(self) -> Guarantee | None:
+        return self.algorithm.guarantee() and self.whole.guarantee()
 
     def site_data(self, index: int) -> list[Any]:
         return [part.site_data(index) for part in self.parts]

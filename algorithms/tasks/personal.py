@@ -19,7 +19,7 @@ CUTS = 64  # how many of an individual's cuts count, unless `rows_per_person` sa
 class PersonalRows(ShapedArray):
     """A site's samples, which baselines take for a plain array."""
 
-    persons: np.ndarray | None  # a number from 0 up for each row
+    persons: np.ndarray | None  # each row's, by a name that holds across the site's classes
     rows_per_person: int
 
     def __array_finalize__(self, original: Any) -> None:
@@ -37,7 +37,7 @@ class Personal(Representation):
         if self.data.persons is None:
             return super().site_data(index)
         rows = super().site_data(index).view(PersonalRows)
-        rows.persons, rows.rows_per_person = self.data.groups(index), self.rows_per_person
+        rows.persons, rows.rows_per_person = self.data.persons[index], self.rows_per_person
         return rows
 
     def guarantee(self) -> Guarantee:
@@ -67,8 +67,11 @@ class Personal(Representation):
             return self.training_samples
         return sum(int(np.minimum(own, self.rows_per_person).sum()) for own in self._counts)
 
-    def check_persons(self) -> None:
-        """Raise `InputError` unless data and algorithm agree on what is protected."""
+    def check_persons(self, entries: int) -> None:
+        """Raise `InputError` unless data and algorithm agree on what is protected.
+
+        A sum has so many `entries`.
+        """
         cut = self.data.preparation.window or self.data.preparation.patch
         if self.data.persons is None:
             if self.algorithm.rows_per_person:
@@ -79,7 +82,7 @@ class Personal(Representation):
                 "rows_per_person",
             )
         elif self.is_whole:
-            self._check_individuals(self.model.size * self.dim)
+            self._check_individuals(entries)
 
     def _check_individuals(self, entries: int) -> None:
         """Each adds at most 1 to a total's length. With fewer than the noise adds, even after

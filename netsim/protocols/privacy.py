@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import Literal
 
 import numpy as np
@@ -17,7 +18,8 @@ from pydantic import Field
 from netsim.base.config import Config
 from netsim.base.units import Count
 from netsim.protocols.noise import rounded_normal
-from netsim.protocols.secure_sum import MaskedTree
+from netsim.protocols.secure_sum import HEADROOM, MaskedTree
+from netsim.protocols.traffic import Traffic
 from netsim.site.site import Site
 
 ACCOUNT = "netsim.account"  # in `site.storage`: the `next` number, and the mu squared `spent`
@@ -84,7 +86,12 @@ class PrivateSum(MaskedTree):
     @property
     def is_spent(self) -> bool:
         """Whether all the sums that the guarantee allows have been made."""
-        return self.attempts >= self.guarantee.releases
+        return not self.left
+
+    @property
+    def left(self) -> int:
+        """How many releases are not yet spent."""
+        return max(0, self.guarantee.releases - self.attempts)
 
     @property
     def epsilon_spent(self) -> float:
@@ -93,26 +100,41 @@ class PrivateSum(MaskedTree):
 
     @property
     def deviation(self) -> float:
-        """Of the noise in each entry of a total."""
+        """Of the noise in each entry of a total that takes one release."""
         return self.guarantee.deviation(self.members)
 
-    async def sum(self, x: ArrayLike) -> np.ndarray | None:
-        """The noisy total of all members' `x`, or None if they have changed since `agree`."""
+    async def sum(self, x: ArrayLike, releases: int = 1) -> np.ndarray | None:
+        """The noisy total of all members' `x`, or None if they have changed since `agree`.
+
+        A sum that takes several `releases` of the budget is as good as the mean of so many sums,
+        for the bytes of one. All members must give the same number.
+        """
         if self.is_new:
             return None
         guarantee = self.guarantee
         if self.is_spent:
             raise RuntimeError(f"all {guarantee.releases} releases of the budget are spent")
-        grid = guarantee.noise(self.members) / STEPS
+        if not 0 < (releases := operator.index(releases)) <= self.left:
+            raise ValueError(f"releases should be from 1 to the {self.left} left, not {releases}")
+        grid = guarantee.noise(self.members) / math.sqrt(releases) / STEPS
         steps = self._in_steps(x, grid)
         with self._site.phase("secure_sum.ready"):  # so a site that left before now costs nothing
             if await self._tree.reduce(b"", lambda parts: b"") is None:
                 return None
         # Charge first: the root may read a total and then say that the attempt failed.
-        spent = self._account["spent"] + guarantee.mu**2 / guarantee.releases
-        self._site.storage[ACCOUNT] = {"next": self.attempts + 1, "spent": spent}
+        spent = self._account["spent"] + guarantee.mu**2 * releases / guarantee.releases
+        self._site.storage[ACCOUNT] = {"next": self.attempts + releases, "spent": spent}
+        self.attempts += releases - 1  # the sum itself takes the last of these numbers
         noisy = functools.partial(rounded_normal, self._site.secrets, deviation=STEPS)
         return await self._add(steps, grid, noisy, COARSE * STEPS * math.sqrt(self.members))
+
+    @staticmethod
+    def traffic(sites: int, entries: int, sums: int, size: float = 3) -> Traffic:
+        """About what so many sums send, if totals are `size` times as large as their noise."""
+        up = math.log2(2 * HEADROOM * STEPS * math.sqrt(sites) * size) + 0.5
+        down = math.log2(math.sqrt(2 * math.pi * math.e) * size / COARSE)  # a normal's entropy
+        roll_calls = Traffic(2 * (sites - 1) * sums, 0).acknowledged()
+        return MaskedTree.traffic(sites, entries, sums, up + down) + roll_calls
 
     @property
     def _account(self) -> dict[str, float]:

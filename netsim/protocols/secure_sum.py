@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from netsim.protocols import bits
 from netsim.protocols.bits import WORD
-from netsim.protocols.masks import Masks, reach
+from netsim.protocols.masks import LEAST_REACH, Masks
 from netsim.protocols.roll import HEAD, KEY, call_roll
 from netsim.protocols.traffic import Traffic
 from netsim.protocols.tree import Tree
@@ -29,7 +29,7 @@ LARGEST = 2**52  # length of a total, in steps of the grid, that doubles and `WI
 WIDEST, EXACT = 56, 32  # bits for an entry of any sum, and of one that is not rotated
 SAMPLE = 32  # entries that go ahead, at the widest, when nothing says how large a total will be
 HEADROOM = 6  # times the last total's root mean square that the modulus spans, each way
-WIDER = 4  # bits that are added after a wrap
+SIZE = struct.Struct("<f")  # a total's root mean square, in steps of the grid
 ROLL_CALLS = 20  # made while waiting for a quorum
 
 
@@ -48,7 +48,7 @@ class MaskedTree:
         self._site, self._tree, self._patience = site, Tree(site), patience
         self._quorum = site.n_sites // 2 + 1 if quorum is None else quorum
         self._masks = Masks(site.secrets, site.index, site.n_sites, colluders)
-        self._widths: dict[tuple[int, ...], int] = {}  # for the next sum of each shape
+        self._sizes: dict[tuple[int, ...], tuple[float, float]] = {}  # and grids, by shape
         self._agreed = False
 
     async def __aenter__(self) -> Self:
@@ -79,7 +79,7 @@ class MaskedTree:
         Values travel unmasked. Raises `TimeoutError` if no quorum gathers within `patience`.
         """
         site, tree = self._site, self._tree
-        self._agreed, self._widths, deadline = False, {}, site.now + self._patience
+        self._agreed, self._sizes, deadline = False, {}, site.now + self._patience
         while True:
             value = await tree.agree(value, key)
             with site.phase("secure_sum.keys"):
@@ -129,20 +129,18 @@ class MaskedTree:
         weights = np.frombuffer(public.bytes(WORD.itemsize * count), WORD)
         signs = np.where(weights >> 63, -1, 1) if coarse and count else None
         words = rounded(_turned(steps.ravel(), signs)).astype(np.int64).astype(WORD)
-        width = self._widths.get(shape, 0) if count > SAMPLE else WIDEST
-        width = width if coarse else EXACT
+        width = self._first_width(shape, grid) if coarse else EXACT
 
         def conclude(total: np.ndarray) -> bytes:
-            """The width to use next, and then the total if it is whole and has not wrapped."""
+            """The size to allow for next, and then the total if it is whole and has not wrapped."""
             numbers = bits.signed(total[1:], width or WIDEST)
             if weights[: len(numbers)] @ numbers.astype(WORD) != total[0]:
-                return bytes([min((width or WIDEST) + WIDER, WIDEST)])
-            size = np.linalg.norm(numbers) / math.sqrt(len(numbers) or 1)
-            advice = bytes([min(math.ceil(2 * HEADROOM * (size + 1)).bit_length(), WIDEST)])
+                return SIZE.pack(2.0 ** (width or WIDEST))
+            size = SIZE.pack(np.linalg.norm(numbers) / math.sqrt(len(numbers) or 1))
             if not width:
-                return advice
+                return size
             plain = np.rint(_turned(numbers, signs, back=True) / (coarse or 1))
-            return advice + bits.deflate(plain.astype(np.int64))
+            return size + bits.deflate(plain.astype(np.int64))
 
         while True:
             part = words if width else words[:SAMPLE]
@@ -151,17 +149,35 @@ class MaskedTree:
             verdict = await self._pass(checked, terms, width or WIDEST, conclude)
             if verdict is None:
                 return None
-            if not 0 < bits.checked(verdict, 1)[0] <= WIDEST:
-                raise bits.Garbled(f"a width of {verdict[0]} bits")
-            if len(verdict) > 1:
-                self._widths[shape] = verdict[0]
-                total = bits.inflate(verdict[1:], count).reshape(shape)
+            (size,) = SIZE.unpack_from(bits.checked(verdict, SIZE.size))
+            if not 0 <= size < math.inf:
+                raise bits.Garbled(f"a total of the size {size}")
+            if len(verdict) > SIZE.size:
+                total = bits.inflate(verdict[SIZE.size :], count).reshape(shape)
+                self._sizes[shape] = size, grid
                 self._site.port.note_members(self.present)
                 return total * (coarse or 1) * grid
-            if verdict[0] <= width:  # so the masks have not cancelled
+            if _width(size) <= width:  # so the masks have not cancelled
                 self._agreed = False
                 return None
-            width = verdict[0]
+            width = _width(size)
+
+    def _first_width(self, shape: tuple[int, ...], grid: float) -> int:
+        """From the last total of this shape, or 0 if a sample has to go ahead."""
+        if math.prod(shape) <= SAMPLE:
+            return WIDEST
+        if shape not in self._sizes:
+            return 0
+        size, earlier = self._sizes[shape]
+        return _width(size * max(1, earlier / grid))
+
+    @staticmethod
+    def traffic(sites: int, entries: int, sums: int, bits_each: float = 2 * EXACT) -> Traffic:
+        """About what so many sums send, with their keys, if an entry takes so many bits in all."""
+        listed = 2 * HEAD.size + bits.packed_size(sites, sites.bit_length())
+        keys = Traffic(4, listed + KEY.size * min(sites, 3 * LEAST_REACH))
+        each = Traffic(2, int(entries * bits_each / 8) + WORD.itemsize + SIZE.size)
+        return ((sites - 1) * (keys + sums * each)).acknowledged()
 
     async def _pass(
         self, words: np.ndarray, terms: bytes, width: int, conclude: Callable[[np.ndarray], bytes]
@@ -179,16 +195,6 @@ class MaskedTree:
         return await self._tree.reduce(
             masked, lambda parts: sum(map(read, parts[1:]), parts[0]), conclude, write
         )
-
-    @staticmethod
-    def traffic(sites: int, entries: int, sums: int) -> Traffic:
-        """About what so many noisy sums of so many entries send, but not building the tree."""
-        listed = 2 * HEAD.size + bits.packed_size(sites, sites.bit_length())
-        keys = Traffic(4, listed + KEY.size * min(sites, 3 * reach(1)))
-        sample = Traffic(2, bits.packed_size(SAMPLE, WIDEST) + WORD.itemsize + 1)
-        both_ways = 11 + math.log2(sites) / 2  # bits, where the total is a few times its noise
-        each = Traffic(4, int(entries * both_ways / 8) + WORD.itemsize + 1)
-        return ((sites - 1) * (keys + sample + sums * each)).acknowledged()
 
 
 class SecureSum(MaskedTree):
@@ -239,6 +245,10 @@ class SecureSum(MaskedTree):
             return await self._add(self._in_steps(x, grid), grid, coarse=math.sqrt(self.members))
         grid = 2.0 ** math.ceil(math.log2(limit / ((2 ** (EXACT - 1) - 1) // self.members)))
         return await self._add(x / grid, grid)
+
+
+def _width(size: float) -> int:
+    return min(math.ceil(2 * HEADROOM * (size + 1)).bit_length(), WIDEST)
 
 
 def _turned(x: np.ndarray, signs: np.ndarray | None, back: bool = False) -> np.ndarray:

@@ -56,6 +56,7 @@ def dictionaries(rng):
 
 
 @pytest.mark.parametrize("clip", [0.1, 1])
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_one_row_moves_a_sum_by_at_most_one_whatever_its_scale(clip):
     rng, bounds, moves = np.random.default_rng(0), Bounds(clip), []
     rows = rng.normal(size=(30, 8))
@@ -105,8 +106,8 @@ def attack(monkeypatch, trials, copies):
     add, release, step = PrivateSum._add, PrivateSum.sum, PrivateKSVD._step
     scores = []
 
-    async def side_by_side(self, x):
-        return await release(self, np.stack([x] * copies))
+    async def side_by_side(self, x, releases):
+        return await release(self, np.concatenate([x] * copies), releases)
 
     async def without_own_noise(self, steps, grid, rounded, coarse):
         own = self._site.index == 0  # it is also the root, and so reads the total in full
@@ -118,7 +119,7 @@ def attack(monkeypatch, trials, copies):
                 state.bounds.sums(omp(unit(rows), state.dictionary, 1)) for rows in (others, target)
             )
             scores[-1] += ((total - known) * sought).sum(axis=(1, 2))
-        step(self, site, state, total[0], *rest)
+        step(self, site, state, total[:1], *rest)
 
     monkeypatch.setattr(PrivateSum, "sum", side_by_side)
     monkeypatch.setattr(PrivateSum, "_add", without_own_noise)
@@ -194,9 +195,52 @@ def test_without_a_quorum_it_stops_with_what_it_has(quorum, share):
     assert result.metrics["epsilon_spent"] == pytest.approx(spent)
 
 
+def test_noisier_data_gets_fewer_sums_unless_iterations_are_given():
+    def sums(**algorithm):
+        result = run(algorithm=algorithm)
+        assert result.metrics["epsilon_spent"] == pytest.approx(algorithm["epsilon"])
+        return result.phases["secure_sum.ready"].messages.sent / 10
+
+    assert sums(epsilon=0.3) < 10 < sums(epsilon=4) <= 20
+    assert sums(epsilon=0.3, iterations=9) == 9
+
+
+@pytest.mark.parametrize(
+    "offer",
+    [
+        None,
+        (np.uint8(255), np.ones((4, 3), "f4"), np.ones(4, "f4")),
+        (99, np.ones((5, 3), "f4"), np.ones(5, "f4")),
+        (99, np.ones((4, 3), "f4"), np.ones(4, "u1")),
+        (99, np.full((4, 3), np.nan, "f4"), np.ones(4, "f4")),
+        (99, np.ones((4, 3), "f4")),
+    ],
+)
+def test_an_offer_of_the_wrong_form_is_ignored(monkeypatch, offer):
+    method, agree = PrivateKSVD(atoms=4, epsilon=9, iterations=2), PrivateSum.agree
+    data = dict(enumerate(np.random.default_rng(0).normal(size=(3, 50, 3))))
+    calm = netsim.simulate(method.run, nx.path_graph(3), data=data).values
+
+    def lie(self, value, key):
+        return agree(
+            self, *((offer, lambda it: it is offer) if self._site.index == 1 else (value, key))
+        )
+
+    monkeypatch.setattr(PrivateSum, "agree", lie)
+    np.testing.assert_equal(netsim.simulate(method.run, nx.path_graph(3), data=data).values, calm)
+
+
+def test_a_run_whose_only_sum_failed_says_so():
+    faults = [{"kind": "crash", "sites": [3], "at": "4.5s"}]  # between the sample and the sum
+    result = run(
+        faults=faults, links={"latency": 0.5}, topology={"p": 1}, algorithm={"iterations": 1}
+    )
+    assert any("still its random start" in warning for warning in result.warnings)
+
+
 def test_a_person_column_makes_the_guarantee_theirs(tmp_path, monkeypatch):
     rng, sent, release = np.random.default_rng(0), [], PrivateSum.sum
-    monkeypatch.setattr(PrivateSum, "sum", lambda self, x: sent.append(x) or release(self, x))
+    monkeypatch.setattr(PrivateSum, "sum", lambda it, x, n: sent.append(x) or release(it, x, n))
     lines = ["who,a,b,c,d"] + [
         ",".join([name, *map(str, rng.normal(size=4))])
         for name in [f"p{number % 30}" for number in range(90)] + ["talker"] * 500

@@ -173,13 +173,29 @@ def test_a_root_that_fakes_dropouts_gets_no_extra_sums(shares, monkeypatch):
     send = PrivateSum._pass
 
     def deny(self, words, terms, width, conclude):
-        return send(self, words, terms, width, lambda total: bytes([secure_sum.WIDEST]))
+        return send(self, words, terms, width, lambda total: secure_sum.SIZE.pack(1e30))
 
     monkeypatch.setattr(PrivateSum, "_pass", deny)
     guarantee = Guarantee(epsilon=1, delta=1e-6, releases=5)
     values = netsim.simulate(spending(guarantee, lambda _: np.zeros(99)), nx.path_graph(3)).values
     assert values[2] == ([], pytest.approx(1))
     assert len(shares) == 3 * 5  # sending again, wider, draws no new noise
+
+
+def test_a_sum_that_takes_several_releases_is_charged_for_all_and_has_less_noise(shares):
+    guarantee = Guarantee(epsilon=1, delta=1e-6, releases=10)
+
+    async def program(site):
+        async with PrivateSum(site, guarantee) as secure:
+            await secure.agree(0, key=int)
+            totals = [await secure.sum(np.zeros(9000), releases) for releases in (1, 4)]
+            for releases in (0, 6):
+                with pytest.raises(ValueError, match="from 1 to the 5 left"):
+                    await secure.sum(0, releases)
+            return np.std(totals, axis=1) / secure.deviation
+
+    np.testing.assert_allclose(netsim.simulate(program, nx.path_graph(3)).values[2], [1, 0.5], 0.03)
+    assert shares[-1][-1] == {"next": 5, "spent": pytest.approx(guarantee.mu**2 / 2)}
 
 
 def test_sites_that_leave_between_sums_cost_no_release():
