@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import tempfile
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -17,14 +16,15 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from algorithms.coding.atoms import unit
 from algorithms.coding.coders import Coder
 from algorithms.use.network_estimator import (
+    ModelChoice,
     NetworkEstimator,
     Settings,
     as_block,
     loaded,
     parameters_of,
+    sizes_of,
 )
 from algorithms.use.trained import Coding, Trained
 from netsim import InputError, Result
@@ -39,8 +39,8 @@ class DistributedDictionaryLearning(
 ):
     """Learn a dictionary on an emulated network of sites, and code samples with it.
 
-    NaN is a missing entry. A row is coded on the entries that it has, but only whole rows are
-    learned from. The parameters from `coder` on can be changed without fitting again.
+    NaN is a missing entry. A row is learned from and coded on the entries that it has.
+    The parameters from `coder` on can be changed without fitting again.
 
     Parameters
     ----------
@@ -48,8 +48,12 @@ class DistributedDictionaryLearning(
         The number of atoms; by default that of `dict_init`, or else that of features.
     sparsity : int, optional
         The most atoms in a sample's code; by default 3, or fewer if there is no room for 3.
-    algorithm : str or dict
-        A kind that needs no labels, or its `algorithm` block without `atoms` and `sparsity`.
+    model : str, dict or Model, optional
+        What is learned: "sparse", "nonnegative", "pca", a `model` block, or your own. The first
+        three take their size from `n_components`.
+    algorithm : str or dict, optional
+        A kind that needs no labels, or its `algorithm` block without `atoms`, `sparsity` and
+        `model`. By default cloud_ksvd, or with a `model`, tree.
     max_iter : int, optional
         The algorithm's `iterations`.
     topology : str, dict or networkx.Graph
@@ -92,7 +96,8 @@ class DistributedDictionaryLearning(
         n_components: int | None = None,
         *,
         sparsity: int | None = None,
-        algorithm: str | Settings = "cloud_ksvd",
+        model: ModelChoice = None,
+        algorithm: str | Settings | None = None,
         max_iter: int | None = None,
         topology: str | Settings | nx.Graph = "complete",
         n_sites: int | None = None,
@@ -108,6 +113,7 @@ class DistributedDictionaryLearning(
     ) -> None:
         self.n_components = n_components
         self.sparsity = sparsity
+        self.model = model
         self.algorithm = algorithm
         self.max_iter = max_iter
         self.topology = topology
@@ -126,7 +132,7 @@ class DistributedDictionaryLearning(
         """`sites` names the site that holds each row. Without it, rows are dealt out evenly."""
         rows = self._rows(X, reset=True)
         first = None if self.dict_init is None else self._given_atoms()
-        self._rows_seen = self._learn(rows, sites, as_block(self.algorithm), first)
+        self._rows_seen = self._learn(rows, sites, self._block(), first)
         return self._pass_on_warnings()
 
     def partial_fit(self, X: ArrayLike, y: object = None, sites: ArrayLike | None = None) -> Self:
@@ -136,33 +142,33 @@ class DistributedDictionaryLearning(
         """
         if not hasattr(self, "components_"):
             return self.fit(X, sites=sites)
-        before, sent, block = self.components_, self.traffic_, as_block(self.algorithm)
+        before, sent, block = self.components_, self.traffic_, self._block()
         block.pop("renew", None)  # an atom that these rows don't need may serve earlier ones
         preparation = self._preparation  # of a stored run, which the new one knows nothing of
         count = self._learn(self._rows(X), sites, block, before)
         self._preparation = preparation
         share = count / (count + EARLIER * self._rows_seen)
         signs = np.where((before * self.components_).sum(axis=1, keepdims=True) < 0, -1, 1)
-        self.components_ = unit((1 - share) * before + share * signs * self.components_)
+        blend = (1 - share) * before + share * signs * self.components_
+        self.components_ = self._trained.model.settled(blend, before)
         self.traffic_ = {name: sent[name] + more for name, more in self.traffic_.items()}
         self._rows_seen += count
         return self._pass_on_warnings()
 
     @classmethod
-    def from_result(cls, run: Result | str | os.PathLike) -> Self:
-        """A fitted estimator from a result or its folder, with the run's settings as parameters."""
+    def from_result(cls, run: Result | str | os.PathLike, trust: bool = False) -> Self:
+        """A fitted estimator from a result or its folder, with the run's settings as parameters.
+
+        If the run's model is in a user's own Python file, that is imported only with `trust`.
+        """
         result = loaded(run)
-        trained = Trained.of(result)
+        trained = Trained.of(result, trust)
         algorithm, (atoms, dim) = dict(trained.algorithm), trained.atoms.shape
-        estimator = cls(
-            algorithm.pop("atoms", atoms),
-            sparsity=algorithm.pop("sparsity", trained.learner.get("sparsity")),
-            max_iter=algorithm.pop("iterations", None),
-            algorithm=algorithm,
-            **parameters_of(result),
-        )
+        sizes = sizes_of(algorithm) | {"n_components": atoms}
+        sizes["sparsity"] = trained.learner.get("sparsity")
+        estimator = cls(algorithm=algorithm, **sizes, **parameters_of(result))
         estimator._rows_seen = result.raw_data.bytes // (8 * dim)  # or more, of a narrower type
-        return estimator._adopt(result)
+        return estimator._adopt(result, trained)
 
     def transform(self, X: ArrayLike) -> np.ndarray | csr_array:
         """Sparse codes, of shape (n_samples, n_components)."""
@@ -172,7 +178,7 @@ class DistributedDictionaryLearning(
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The samples that codes stand for; with `center`, less their means."""
         check_is_fitted(self)
-        return check_array(X, accept_sparse=True) @ self.components_
+        return self._coder().decode(check_array(X, accept_sparse=True))
 
     def reconstruct(self, X: ArrayLike) -> np.ndarray:
         """The rows as the dictionary explains them: with less noise, and with their gaps filled."""
@@ -192,6 +198,9 @@ class DistributedDictionaryLearning(
         if not reset and hasattr(self, "components_"):
             self._warn_if_unprepared(rows)
         return rows
+
+    def _block(self) -> dict[str, Any]:
+        return as_block(self.algorithm or ("cloud_ksvd" if self.model is None else "tree"))
 
     def _coding(self) -> Coding:
         keys = ("coder", "sparsity", "max_error", "penalty")
@@ -216,7 +225,6 @@ class DistributedDictionaryLearning(
     ) -> int:
         """Run from the atoms `first`, if given, and return the number of rows learned from."""
         self._coding()  # so that a mistake shows before the work
-        rows, sites = _whole_rows(rows, sites)
         dim = rows.shape[1]
         atoms = dim if self.n_components is None else self.n_components
         with tempfile.TemporaryDirectory() as folder:
@@ -225,7 +233,7 @@ class DistributedDictionaryLearning(
                 atoms, block = len(first), block | {"init": file}
                 block.pop("from_samples", None)
             sparsity = min(3, atoms, dim) if self.sparsity is None else self.sparsity
-            self._adopt(self._run(self._sized(block, atoms, sparsity), rows, sites))
+            self._run(self._sized(block, atoms, sparsity), rows, sites)
         return len(rows)
 
     @property
@@ -236,14 +244,3 @@ class DistributedDictionaryLearning(
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-
-def _whole_rows(rows: np.ndarray, sites: ArrayLike | None) -> tuple[np.ndarray, ArrayLike | None]:
-    whole = ~np.isnan(rows).any(axis=1)
-    if whole.all() or (sites is not None and np.shape(sites) != whole.shape):
-        return rows, sites  # sites of the wrong shape are refused later
-    if not whole.any():
-        raise InputError("every row has NaN, and only whole rows are learned from", "X")
-    gapped = f"{(~whole).sum():,} of {len(rows):,} rows have NaN"
-    warnings.warn(f"{gapped}, and are not learned from", stacklevel=4)
-    return rows[whole], None if sites is None else np.asarray(sites)[whole]

@@ -16,7 +16,7 @@ sweep:
       cloud, warm, Chebyshev: {<<: *warm, consensus: {kind: chebyshev, rounds: 2}}
       cloud, warm, tree: {<<: *warm, consensus: tree}
       async: {kind: async_ksvd, atoms: 50, iterations: 40}
-      lean, float64: &lean {kind: lean_ksvd, atoms: 50, iterations: 40, compression: null}
+      lean, float64: &lean {kind: lean_ksvd, atoms: 50, iterations: 40, compression: null, renew: false}
       lean, float32: {<<: *lean, compression: float32}
       lean, float16: {<<: *lean, compression: float16}
       lean, top 25%: {<<: *lean, compression: top_k}

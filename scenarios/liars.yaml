@@ -18,5 +18,5 @@ sweep:
       nan: [{kind: lie, count: 4, attack: nan}]
     algorithm:
       robust_ksvd: {kind: robust_ksvd, atoms: 50, sparsity: 3, tolerate: 4}
-      lean_ksvd: {kind: lean_ksvd, atoms: 50, sparsity: 3}
+      lean_ksvd: {kind: lean_ksvd, atoms: 50, sparsity: 3, renew: false}
       async_ksvd: {kind: async_ksvd, atoms: 50, sparsity: 3, iterations: 50}

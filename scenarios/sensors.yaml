@@ -18,6 +18,6 @@ sweep:
       ship 80 kB: {<<: *relay, kind: ship_samples, budget: 80kB}
       ship 150 kB: {<<: *relay, kind: ship_samples, budget: 150kB}
       ship 300 kB: {<<: *relay, kind: ship_samples, budget: 300kB}
-      lean: {<<: *relay, kind: lean_ksvd, iterations: 30}
+      lean: {<<: *relay, kind: lean_ksvd, iterations: 30, renew: false}
       async, 8 bits: {<<: *relay, kind: async_ksvd, iterations: 40, compression: quantized}
       each alone: {<<: *relay, kind: ksvd, iterations: 30}

@@ -26,7 +26,12 @@ def penalties(samples: np.ndarray, penalty: float | None) -> np.ndarray:
 
 
 def lasso(
-    samples: np.ndarray, atoms: np.ndarray, penalty: float | None, *, center: bool = False
+    samples: np.ndarray,
+    atoms: np.ndarray,
+    penalty: float | None,
+    *,
+    center: bool = False,
+    nonnegative: bool = False,
 ) -> np.ndarray:
     """The codes that minimise |y - x D|^2 / 2 + penalty |y| |x|_1 for each sample y.
 
@@ -34,9 +39,10 @@ def lasso(
     """
     from algorithms.coding import solvers
 
-    weight = relative_penalty(penalty, atoms.shape[1])
+    weight = float(relative_penalty(penalty, atoms.shape[1]))
+    lowest = 0.0 if nonnegative else -np.inf
     blocks = correlated(as_rows(samples), as_rows(atoms))
-    return np.concatenate([solvers.lasso(*block, center, float(weight)) for block in blocks])
+    return np.concatenate([solvers.lasso(*block, center, weight, lowest) for block in blocks])
 
 
 def fista(

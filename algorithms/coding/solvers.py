@@ -95,8 +95,12 @@ def lasso(
     gram: np.ndarray,
     center: bool,
     penalty: float,
+    lowest: float,
 ) -> np.ndarray:
-    """Dense codes, by coordinate descent. The l1 weight is `penalty` times a sample's length."""
+    """Dense codes, by coordinate descent. The l1 weight is `penalty` times a sample's length.
+
+    No coefficient is below `lowest`.
+    """
     dim, size = columns.shape
     codes, work, overlaps = np.zeros_like(left), np.empty_like(columns), np.empty_like(gram)
     lengths, room = _diagonal(gram), np.empty(size)
@@ -109,7 +113,7 @@ def lasso(
                 pull = left[s, j] + room[j] * codes[s, j]
                 if (abs(pull) <= weight and not codes[s, j]) or room[j] <= IN_SPAN:
                     continue
-                best = (pull - min(max(pull, -weight), weight)) / room[j]
+                best = max((pull - min(max(pull, -weight), weight)) / room[j], lowest)
                 step, codes[s, j] = best - codes[s, j], best
                 if not met[j]:
                     met[j] = True

@@ -6,14 +6,16 @@ import json
 import math
 import re
 import tempfile
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 LAPS, FEWEST_STOPS, MOST_STOPS = 7, 50, 150  # past these, more laps buy little
-FOR_ACCURACY = {"pursuit": "ormp", "rounding": 0.001, "remembered": 20}
+FOR_ACCURACY = {"rounding": 0.001, "remembered": 20}
 ALL_JOINED = 32  # sites; more of them form a ring, or finding the walk would cost more than it
+ModelName = StrEnum("ModelName", "sparse nonnegative pca")
 
 
 def learn(
@@ -22,7 +24,10 @@ def learn(
         list[Path],
         typer.Argument(metavar="FILE...", exists=True, help="A file or a folder for each site."),
     ],
-    atoms: Annotated[int, typer.Option(min=1, help="The size of the dictionary.")],
+    atoms: Annotated[int, typer.Option(min=1, help="The size of the dictionary, or pca's rank.")],
+    model: Annotated[
+        ModelName, typer.Option(help="What to learn: any atoms, non-negative ones, or pca.")
+    ] = ModelName.sparse,
     sparsity: Annotated[int, typer.Option(min=1, help="The most atoms in a sample's code.")] = 3,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to store it; by default in results/.")
@@ -77,7 +82,7 @@ def learn(
         ),
     ] = None,
 ) -> None:
-    """Learn one dictionary from files that stand for sites, by relay K-SVD.
+    """Learn one model from files that stand for sites.
 
     The result holds the scenario that was run, and `netsim apply` puts it to use.
     """
@@ -88,9 +93,8 @@ def learn(
     data: dict[str, Any] = {"kind": "file", "path": dict(enumerate(paths)), "held_out": held_out}
     data |= {"center": center, "normalize": normalize}
     data |= {"window": window, "patch": patch and _sides(patch), "hop": hop, "together": together}
-    algorithm = {"kind": "relay_ksvd", "atoms": atoms, "sparsity": sparsity, "init": init}
     stops = min(max(LAPS * len(paths), FEWEST_STOPS), MOST_STOPS)
-    algorithm |= {"iterations": laps or max(2, math.ceil(stops / len(paths))), **FOR_ACCURACY}
+    laps = laps or max(2, math.ceil(stops / len(paths)))
     scenario = {
         "seed": seed,
         "topology": {
@@ -98,7 +102,7 @@ def learn(
             "sites": len(paths),
         },
         "data": data,
-        "algorithm": algorithm,
+        "algorithm": _algorithm(model, atoms, sparsity, laps) | {"init": init},
         "baselines": [],
         "evaluation": {"sites": 1},
     }
@@ -116,6 +120,17 @@ def learn(
                 re.sub(rf"{re.escape(str(file))}\S*( as changed:)? ", "", str(error))
             ) from None
     raise typer.Exit(code or 0)
+
+
+def _algorithm(model: str, atoms: int, sparsity: int, laps: int) -> dict[str, Any]:
+    """The scheme that suits the model."""
+    if model == "pca":  # one sum is exact
+        return {"kind": "tree", "model": {"kind": "pca", "rank": atoms}}
+    relay = {"iterations": laps, **FOR_ACCURACY}
+    sparse = {"atoms": atoms, "sparsity": sparsity, "pursuit": "ormp"}
+    if model == "sparse":
+        return {"kind": "relay_ksvd", **sparse, **relay}
+    return {"kind": "relay", "model": {"kind": "sparse", **sparse, "nonnegative": True}, **relay}
 
 
 def _sides(patch: str) -> list[int]:

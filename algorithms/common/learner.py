@@ -14,8 +14,9 @@ from algorithms.common.given import AtomsFile, given_atoms
 from algorithms.common.needs import Need, check_needs
 from algorithms.data.stream import batch_warning
 from algorithms.models.model import Model
+from algorithms.models.sums import Parameters
 from algorithms.tasks.representation import Representation
-from netsim import Count, Site, Topology
+from netsim import Count, InputError, Site, Topology
 from netsim.protocols import CatchUp
 
 __all__ = ["Learner", "State"]
@@ -58,9 +59,10 @@ class Learner(netsim.Algorithm):
         """What a scenario must have for it to run. Any other is refused, with the reason.
 
         A graph may have to be "undirected", "still" or "unscheduled". Messages may have to be
-        "exact", or at least "whole", which rules out codecs that leave a part for later.
+        "exact", or at least "whole", which rules out codecs that leave a part for later. Data may
+        have to be "gapless".
         """
-        return set()
+        return {"gapless"}
 
     def start(self, site: Site, atoms: np.ndarray) -> dict[str, Any]:
         """The first values of the method's own variables, given the first dictionary."""
@@ -158,11 +160,14 @@ class Learner(netsim.Algorithm):
         return learner
 
     def check(self, topology: Topology, task: Representation) -> list[str]:
-        check_needs(self, self.needs(), topology)
+        check_needs(self, self.needs(), topology, missing := task.data.missing)
         self.check_model(task.dim)
         if self.init:
             given_atoms(self.init, self._part[1] * self.model.size, task.dim)
-        return batch_warning(self, task)
+        if missing:
+            _check_takes_gaps(self.model, task.data.cut_shape)
+        gaps = f"{missing:,} values are missing; each row is learned from and scored on the rest"
+        return batch_warning(self, task) + [gaps] * bool(missing)
 
     def check_model(self, dim: int) -> None:
         """Raise `InputError`, under the right key, if the model does not suit rows this long."""
@@ -175,3 +180,13 @@ class Learner(netsim.Algorithm):
     def memory(self, topology: Topology, task: Representation) -> float:
         dictionaries = 6 * topology.sites * self.model.size * task.dim
         return 8 * (dictionaries + 3 * task.dim * task.training_samples + self.model.size**2)
+
+
+def _check_takes_gaps(model: Model, shape: tuple[int, ...]) -> None:
+    """A user's model may not have thought of them, and would then learn nothing."""
+    directions = model.start(np.random.default_rng(0), shape)
+    row = directions[:1].copy()
+    row[0, 0] = np.nan
+    codes = model.encode(row, Parameters(directions, np.ones(model.size + model.tallies)))
+    if not np.isfinite(codes.dense()).all():
+        raise InputError(f"the data has gaps, and {model.kind} can't code a row that has one")

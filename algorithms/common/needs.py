@@ -6,11 +6,11 @@ from typing import Literal
 
 from netsim import Algorithm, InputError, Topology
 
-Need = Literal["undirected", "still", "unscheduled", "exact", "whole"]
+Need = Literal["undirected", "still", "unscheduled", "exact", "whole", "gapless"]
 FOR_A_TREE: frozenset[Need] = frozenset({"undirected", "still", "unscheduled"})
 
 
-def check_needs(method: Algorithm, needs: set[Need], topology: Topology) -> None:
+def check_needs(method: Algorithm, needs: set[Need], topology: Topology, missing: int) -> None:
     """Raise `InputError` for the first that the scenario does not meet."""
     codec = method.compression
     unmet = {
@@ -24,6 +24,9 @@ def check_needs(method: Algorithm, needs: set[Need], topology: Topology) -> None
         "whole": codec
         and codec.damping() < 1
         and "each message whole, and this codec leaves much of one for later; try quantized",
+        "gapless": missing
+        and f"data without gaps, and {missing:,} values are missing; relay, tree and the other "
+        "schemes learn around gaps",
     }
     for need, why in unmet.items():
         if why and need in needs:

@@ -130,8 +130,10 @@ class Renewing(Sampling):
     )
 
     async def between(self, site: Site, link: Any, state: State) -> None:
-        if state.done not in self.occasions():
-            return
+        if state.done in self.occasions():
+            await self.renew_atoms(site, link, state)
+
+    async def renew_atoms(self, site: Site, link: Any, state: State) -> None:
         atoms = unit(state.dictionary)
         codes = self.model.encode(await self.samples_seen(site, state.done), Parameters(atoms))
         await site.compute(codes.flops + 4 * POWER_STEPS * codes.width * codes.residual.size)
@@ -156,7 +158,7 @@ class Renewing(Sampling):
 
     def pooled_sizes(self, dim: int) -> list[int]:
         renewals = [self._offers(dim).layout.itemsize] * len(self.occasions())
-        return super().pooled_sizes(dim) + renewals
+        return super().pooled_sizes(dim) + renewals * self.model.interchangeable
 
     def _offers(self, dim: int) -> Offers:
         return Offers(self.model.size // AT_ONCE or 1, dim, self.model.size)

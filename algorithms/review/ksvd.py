@@ -12,6 +12,7 @@ from algorithms.coding.atoms import turn
 from algorithms.coding.codes import Codes
 from algorithms.coding.lasso import fista, fista_flops, penalties
 from algorithms.common.learner import State
+from algorithms.common.needs import Need
 from algorithms.common.renewal import Merge, Renewing
 from algorithms.dictionary import DictionaryLearner, SparseKeys
 from algorithms.tasks.representation import Representation
@@ -44,6 +45,9 @@ class KSVD(DictionaryLearner, Renewing):
         "the square root of a sample's length.",
     )
     replace_atoms: bool = Field(False, description="Renew atoms that are unused or duplicates.")
+
+    def needs(self) -> set[Need]:
+        return {"gapless"} if self.coder == "lasso" else set()
 
     async def iterate(self, site: Site, link: Any, state: State, t: int) -> None:
         atoms, codes = state.dictionary, self.code(site.data, state.dictionary)

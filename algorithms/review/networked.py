@@ -72,7 +72,7 @@ class NetworkedLearner(DictionaryLearner, Sampling):
         return traffic.acknowledged() if self.reliable else traffic
 
     def needs(self) -> set[Need]:
-        return {"undirected", "still"} if self.reliable else {"undirected"}
+        return {"gapless", "undirected", "still"} if self.reliable else {"gapless", "undirected"}
 
     def check(self, topology: Topology, task: Any) -> list[str]:
         warnings = super().check(topology, task)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from pydantic import Field, SerializeAsAny
+from pydantic import Field, SerializeAsAny, model_validator
 
 from algorithms.common.learner import Learner, State
 from algorithms.common.needs import FOR_A_TREE, Need
@@ -38,6 +38,16 @@ class TreeScheme(Scheme, Renewing):
         description="How to shrink the sums going up the tree, and the steps coming down. Where "
         "one sum is enough, it is sent exactly.",
     )
+    renew: bool = Field(
+        True,
+        description="Early in the run, replace directions that are little used or twins. With "
+        "`init`, the default is not to.",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_given_atoms(cls, block: Any) -> Any:
+        return {"renew": False} | block if isinstance(block, dict) and block.get("init") else block
 
     def needs(self) -> set[Need]:
         return {*FOR_A_TREE}
@@ -105,10 +115,10 @@ class TreeScheme(Scheme, Renewing):
             site.record(state.done - 1, dictionary=state.dictionary, **self.readings(site, state))
         state.last_move[:] = 0
 
-    async def between(self, site: Site, tree: Tree, state: State) -> None:
+    async def renew_atoms(self, site: Site, tree: Tree, state: State) -> None:
         if self.model.interchangeable:
-            await super().between(site, tree, state)
-        elif state.done in self.occasions():
+            await super().renew_atoms(site, tree, state)
+        else:
             self.split(site, state, state.done)
 
     async def pool(self, site: Site, tree: Tree, own: bytes, merge: Merge, done: int) -> bytes:

@@ -38,6 +38,7 @@ def doubts(
         judged = [own._replace(directions=unit(own.directions)) for own in distinct]
         yield from _worse_than_a_rival(model, judged, data, setting)
         yield from _copies(model, judged[0], data, setting)
+        yield from _never_seen(data, setting)
 
 
 def _worse_than_a_rival(
@@ -104,3 +105,12 @@ def _copies(model: Model, parameters: Parameters, data: Samples, setting: Settin
             f"{len(rows):,} rows are too few for a model of {model.size:,} directions, which copy "
             "single rows and give them away; bring more rows, or learn a smaller model"
         )
+
+
+def _never_seen(data: Samples, setting: Setting) -> Iterator[str]:
+    if data.missing and len(setting.hosted) == len(setting.sites):
+        unseen = np.ones(data.dim, bool)
+        for batch in Rows.joined([data.rows(index) for index in setting.hosted]).batches():
+            if not (unseen := unseen & np.isnan(batch).all(axis=0)).any():
+                return
+        yield f"no row has a value at place {unseen.argmax() + 1}, so the model is arbitrary there"

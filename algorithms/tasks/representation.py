@@ -43,8 +43,6 @@ class Representation(netsim.Task):
         if not isinstance(data, Samples):
             raise InputError("a dictionary learner needs a source that gives `Samples`", "data")
         super().__init__(data, algorithm, setting)
-        if data.missing:
-            raise InputError(f"{data.missing:,} values are missing; fill them first", "data")
         self.dim = data.dim
         self.model: Model = algorithm.model
         if isinstance(data, NoisyImage):
@@ -76,14 +74,15 @@ class Representation(netsim.Task):
         # The centralized baseline shows one dictionary at every site.
         distinct = list({id(atoms[index]): own for index, own in scored.items()}.values())
         held_out = self._held_out if snapshot.final else self._held_out_subset
-        squares, usage = 0.0, np.zeros((len(distinct), len(distinct[0].directions)))
+        squares, count, usage = 0.0, 0, np.zeros((len(distinct), len(distinct[0].directions)))
         for rows in held_out.batches():
+            count += len(rows) - np.isnan(rows).all(axis=1).sum()
             for own, used in zip(distinct, usage, strict=True):
                 codes = self.model.encode(rows, own)
                 squares += codes.errors().sum()
                 used += codes.pull()[1] if snapshot.final else 0
         found: dict[str, float | Mean] = {
-            "error": Mean(squares, len(held_out) * len(distinct)),
+            "error": Mean(squares, count * len(distinct)),
             "paper_error": self._paper_error(scored, snapshot.final),
         }
         if snapshot.final:

@@ -14,16 +14,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from algorithms.use.network_estimator import (
+    ModelChoice,
     NetworkEstimator,
     Settings,
     as_block,
     loaded,
     parameters_of,
+    sizes_of,
 )
 from algorithms.use.trained import Trained
 from netsim import InputError, Result
-
-PER_CLASS = {"rule": "separate", "learner": "lean_ksvd"}
 
 
 class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc]
@@ -32,12 +32,15 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
     Parameters
     ----------
     n_components : int, optional
-        The number of atoms, for each class under per_class; by default that of features.
+        The number of atoms, for each class under per_class; by default that of features, or
+        for pca a quarter of it.
     sparsity : int, optional
         For per_class, the most atoms in a code; by default 3, or fewer if there is no room.
+    model : str, dict or Model, optional
+        For per_class, what is learned for each class, as for `DistributedDictionaryLearning`.
     algorithm : str or dict
         "per_class", "d4l", or a block of either without `atoms` and `sparsity`. Here per_class
-        has `rule: separate` and `learner: lean_ksvd`, unless its block says otherwise.
+        has `learner: lean_ksvd`, or with a `model` `learner: tree`, unless its block has another.
     max_iter, n_sites, random_state : int or None
         As for `DistributedDictionaryLearning`.
     topology, links, faults, center : various
@@ -57,6 +60,7 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
         n_components: int | None = None,
         *,
         sparsity: int | None = None,
+        model: ModelChoice = None,
         algorithm: str | Settings = "per_class",
         max_iter: int | None = None,
         topology: str | Settings | nx.Graph = "complete",
@@ -68,6 +72,7 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
     ) -> None:
         self.n_components = n_components
         self.sparsity = sparsity
+        self.model = model
         self.algorithm = algorithm
         self.max_iter = max_iter
         self.topology = topology
@@ -83,28 +88,22 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
         check_classification_targets(labels)
         if len(classes := np.unique(labels)) < 2:
             raise InputError("has only one class, so there is nothing to tell apart", "y")
-        self._adopt(self._run(self._algorithm(rows.shape[1]), rows, sites, labels))
+        self._run(self._algorithm(rows.shape[1]), rows, sites, labels)
         self.classes_ = classes
         return self._pass_on_warnings()
 
     @classmethod
-    def from_result(cls, run: Result | str | os.PathLike) -> Self:
-        """A fitted classifier from a result or its folder."""
+    def from_result(cls, run: Result | str | os.PathLike, trust: bool = False) -> Self:
+        """A fitted classifier from a result or its folder. `trust` lets it import a model."""
         result = loaded(run)
-        trained = Trained.of(result)
+        trained = Trained.of(result, trust)
         trained.check_classifies()
         algorithm = learner = dict(trained.learner)
         if "learner" in trained.algorithm:
             algorithm = {"rule": "joint", **trained.algorithm, "learner": learner}
-        classifier = cls(
-            learner.pop("atoms"),
-            sparsity=learner.pop("sparsity"),
-            max_iter=learner.pop("iterations", None),
-            algorithm=algorithm,
-            **parameters_of(result),
-        )
+        classifier = cls(algorithm=algorithm, **sizes_of(learner), **parameters_of(result))
         classifier.classes_ = result.arrays["classes"]
-        return classifier._adopt(result)
+        return classifier._adopt(result, trained)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Each row's class."""
@@ -127,14 +126,17 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
 
     def _algorithm(self, dim: int) -> dict[str, Any]:
         block = as_block(self.algorithm)
-        atoms = dim if self.n_components is None else self.n_components
-        # With as many atoms as features in a code, every class would explain every row.
+        # With as many directions as features in a code, every class would explain every row.
+        atoms = self.n_components or (max(1, dim // 4) if self.model == "pca" else dim)
         sparsity = min(3, atoms, dim - 1) if self.sparsity is None else self.sparsity
         if (kind := block.get("kind")) == "d4l":
             return self._sized(block, atoms, sparsity)
         if kind != "per_class":
             raise InputError(f"should be per_class or d4l, not {kind!r}", "algorithm")
-        block = PER_CLASS | block
+        block = {
+            "rule": "separate",
+            "learner": "lean_ksvd" if self.model is None else "tree",
+        } | block
         return block | {"learner": self._sized(as_block(block["learner"]), atoms, sparsity)}
 
     def __sklearn_tags__(self) -> Tags:

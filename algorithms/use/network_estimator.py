@@ -22,10 +22,14 @@ from algorithms.data.owners import rows_by_site
 from algorithms.data.preparation import Preparation
 from algorithms.data.samples import Samples, hold_out
 from algorithms.data.split import Split
+from algorithms.models.model import Model
 from algorithms.use.trained import Trained
 from netsim import InputError, Result, Setting
 
 Settings = Mapping[str, Any]
+ModelChoice = str | Settings | Model | None
+SIZE_KEYS = {"sparse": "atoms", "pca": "rank"}  # which `n_components` stands for
+SCHEMES = ("tree", "relay", "ship", "asynchronous", "robust", "private")
 SITES = 4  # if neither `n_sites`, `sites` nor the topology says
 SCORED = 200  # of a site's labelled rows, on which the run's own accuracy is measured
 
@@ -34,6 +38,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
     """What the two estimators share: their network, and the run that fits them."""
 
     n_components: int | None
+    sparsity: int | None
+    model: ModelChoice
     max_iter: int | None
     topology: str | Settings | nx.Graph
     n_sites: int | None
@@ -68,7 +74,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         rows: np.ndarray,
         sites: ArrayLike | None,
         labels: np.ndarray | None = None,
-    ) -> Result:
+    ) -> None:
         homes = None
         if sites is not None:
             homes = np.asarray(sites).astype(str)
@@ -77,7 +83,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31)
-        return netsim.run(
+        result = netsim.run(
             {
                 "seed": int(seed),
                 "topology": self._topology(homes),
@@ -89,6 +95,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
                 "evaluation": {"holdout": 0} | ({} if labels is None else {"samples": SCORED}),
             }
         )
+        model = algorithm.get("learner", algorithm).get("model")
+        self._adopt(result, Trained.of(result, model=model))
 
     def _pass_on_warnings(self) -> Self:
         for warning in self.result_.warnings:
@@ -96,15 +104,43 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _centred(self, rows: np.ndarray) -> np.ndarray:
-        return rows - rows.mean(axis=1, keepdims=True) if self.center else rows
+        return Preparation(center=True).prepare(rows) if self.center else rows
 
     def _sized(self, block: Settings, atoms: int, sparsity: int) -> dict[str, Any]:
         """A learner's block, with the keys that are the estimator's parameters."""
         for key, parameter in (("atoms", "n_components"), ("sparsity", "sparsity")):
             if key in block:
                 raise InputError(f"give this as the estimator's `{parameter}`", "algorithm", key)
-        sized = {**block, "atoms": atoms, "sparsity": sparsity}
-        return sized if self.max_iter is None else sized | {"iterations": self.max_iter}
+        sized = dict(block) | ({} if self.max_iter is None else {"iterations": self.max_iter})
+        if "model" in block:
+            raise InputError("give this as the estimator's `model`", "algorithm", "model")
+        if block.get("kind") in SCHEMES:
+            return sized | {"model": self._model(atoms, sparsity)}
+        if self.model is not None:
+            raise InputError(
+                f"{block.get('kind')} takes no model; choose one of {', '.join(SCHEMES)}",
+                "algorithm",
+            )
+        return sized | {"atoms": atoms, "sparsity": sparsity}
+
+    def _model(self, size: int, sparsity: int) -> Model:
+        """With the estimator's sizes, unless its block has its own."""
+        if isinstance(self.model, Model):
+            return self.model
+        block = as_block(self.model or "sparse")
+        if block.get("kind") == "nonnegative":
+            block |= {"kind": "sparse", "nonnegative": True}
+        if key := SIZE_KEYS.get(block.get("kind", "")):
+            block.setdefault(key, size)
+        if key == "atoms":
+            block.setdefault("sparsity", min(sparsity, block[key]))
+        try:
+            model = Model.parse(block)
+        except InputError as error:
+            raise error.under("model") from None
+        if self.n_components not in (None, model.size):
+            raise InputError(f"is not the model's size, which is {model.size}", "n_components")
+        return model
 
     def _topology(self, homes: np.ndarray | None) -> dict[str, Any]:
         if isinstance(self.topology, nx.Graph):
@@ -116,8 +152,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             return block
         return block | {"sites": SITES if homes is None else len(np.unique(homes))}
 
-    def _adopt(self, result: Result) -> Self:
-        self._trained, self._preparation = Trained.of(result), Preparation.of(result)
+    def _adopt(self, result: Result, trained: Trained) -> Self:
+        self._trained, self._preparation = trained, Preparation.of(result)
         self.components_ = self._trained.atoms
         self.n_features_in_ = self.components_.shape[1]
         self.site_components_ = result.arrays["dictionaries"]
@@ -143,6 +179,17 @@ def parameters_of(result: Result) -> dict[str, Any]:
     center = data["kind"] == "file" and data.get("center", False)
     blocks = {key: scenario[key] for key in ("topology", "links", "faults")}
     return blocks | {"random_state": scenario["seed"], "center": center}
+
+
+def sizes_of(learner: dict[str, Any]) -> dict[str, Any]:
+    """The estimators' parameters that a learner's block holds. They are taken out of it."""
+    keys = {
+        "n_components": "atoms",
+        "sparsity": "sparsity",
+        "model": "model",
+        "max_iter": "iterations",
+    }
+    return {parameter: learner.pop(key, None) for parameter, key in keys.items()}
 
 
 def as_block(given: str | Settings) -> dict[str, Any]:
@@ -174,7 +221,8 @@ class _Rows(netsim.DataSource):
             shares, notes = rows_by_site(self.homes, setting.sites)
         rows = {index: self.rows[shares[index]] for index in setting.hosted}
         numbered = setting.sites == tuple(range(len(shares)))  # so their order is no surprise
-        samples = hold_out(setting, rows, notes=[] if numbered else notes)
+        missing = sum(int(np.isnan(own).sum()) for own in rows.values())
+        samples = hold_out(setting, rows, notes=[] if numbered else notes, missing=missing)
         if self.labels is None:
             return samples
         classes, labels = np.unique(self.labels, return_inverse=True)

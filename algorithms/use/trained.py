@@ -49,10 +49,11 @@ class Trained:
     classifier: np.ndarray | None = None
 
     @classmethod
-    def of(cls, result: Result, trust: bool = False) -> Self:
+    def of(cls, result: Result, trust: bool = False, model: Model | None = None) -> Self:
         """From the live site nearest to the live sites' mean.
 
-        Only with `trust` is a model imported from the file or module that the result names.
+        Only with `trust` is a model imported from the file or module that the result names. A
+        caller that has the run's `model` can give that instead.
         """
         arrays, algorithm = result.arrays, result.scenario["algorithm"]
         if "dictionaries" not in arrays:
@@ -65,7 +66,7 @@ class Trained:
         site = next(index for index in usable if np.array_equal(dictionaries[index], atoms))
         classifier = arrays["classifiers"][site] if "classifiers" in arrays else None
         return cls(
-            _model_in(algorithm.get("learner", algorithm), len(atoms), trust),
+            model or _model_in(algorithm.get("learner", algorithm), len(atoms), trust),
             unit(atoms) if classifier is None else atoms,  # it was trained on these lengths
             arrays["usage"][site] if "usage" in arrays else np.zeros(0),
             algorithm,

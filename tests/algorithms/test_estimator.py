@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits, make_sparse_coded_signal
-from sklearn.decomposition import sparse_encode
+from sklearn.decomposition import TruncatedSVD, sparse_encode
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
@@ -138,10 +138,31 @@ def test_gaps_are_filled_and_means_come_back():
     rows = atoms[np.arange(60) % 6] * rng.uniform(1, 2, (60, 1)) + rng.normal(0, 9, (60, 1))
     gapped = np.where(rng.random(rows.shape) < 0.3, np.nan, rows)
     model = learner(n_components=None, sparsity=1, dict_init=atoms, center=True)
-    with pytest.warns(UserWarning, match="60 of 120 rows have NaN"):
-        model.fit(np.vstack([rows, gapped]), sites=np.arange(120) % 3)
+    model.fit(rows, sites=np.arange(60) % 3)
     np.testing.assert_allclose(np.abs(model.components_), np.abs(atoms), atol=1e-9)
     np.testing.assert_allclose(model.reconstruct(gapped), rows, atol=1e-8)
+
+
+def test_rows_with_gaps_are_learned_from_and_a_column_never_seen_is_named():
+    rng = np.random.default_rng(0)
+    basis = np.linalg.qr(rng.normal(size=(10, 2)))[0].T
+    rows = rng.normal(size=(200, 2)) @ basis
+    rows[np.arange(200), np.arange(200) % 10] = np.nan  # no row is whole
+    model = DistributedDictionaryLearning(2, model="pca", random_state=0)
+    with pytest.warns(UserWarning, match="200 values are missing"):
+        model.fit(rows)
+    np.testing.assert_allclose(model.components_.T @ model.components_, basis.T @ basis, atol=2e-3)
+    rows[:, 3] = np.nan
+    with pytest.warns(UserWarning, match="are missing"), pytest.warns(match="at place 4"):
+        model.fit(rows)
+
+
+def test_the_model_pca_is_scikit_learns_truncated_svd():
+    ours = DistributedDictionaryLearning(3, model="pca", random_state=0).fit(X)
+    theirs = TruncatedSVD(3, algorithm="arpack", random_state=0).fit(X)
+    np.testing.assert_allclose(np.abs(ours.transform(X)), np.abs(theirs.transform(X)), atol=1e-9)
+    again = DistributedDictionaryLearning.from_result(ours.result_)
+    np.testing.assert_allclose(clone(again).fit(X).components_, ours.components_)
 
 
 def test_small_batches_add_up_and_undo_little():
@@ -149,7 +170,8 @@ def test_small_batches_add_up_and_undo_little():
         600, n_components=12, n_features=10, n_nonzero_coefs=2, random_state=1
     )
     rows += np.random.default_rng(1).normal(0, 0.05, rows.shape)
-    model = learner(n_components=12, algorithm="lean_ksvd", max_iter=4, n_sites=2)
+    lean = {"kind": "lean_ksvd", "renew": False}  # so that every run sends as much
+    model = learner(n_components=12, algorithm=lean, max_iter=4, n_sites=2)
     first, sent = model.partial_fit(rows[:60]).score(rows), model.traffic_["messages"]
     for batch in np.split(rows[60:], 9):
         model.partial_fit(batch)
@@ -166,7 +188,9 @@ def test_small_batches_add_up_and_undo_little():
         ({"penalty": 0.1}, X, "penalty: this is for the lasso"),
         ({"coder": "lasso", "max_error": 1}, X, "max_error: the lasso takes a penalty"),
         ({"dict_init": TRUTH.T}, X, r"dict_init: has shape \(6, 8\), and should have \(8, 6\)"),
-        ({}, X * [np.nan, 1, 1, 1, 1, 1], "every row has NaN"),
+        ({"model": "pca"}, X, "algorithm: cloud_ksvd takes no model"),
+        ({"algorithm": "tree", "model": {"kind": "pca", "rank": 2}}, X, "not the model's size"),
+        ({"algorithm": "diffusion"}, X * [np.nan, 1, 1, 1, 1, 1], "needs data without gaps"),
     ],
 )
 def test_mistakes_in_coding_show_before_the_run(parameters, rows, message):

@@ -109,7 +109,7 @@ CLOUD = {"kind": "cloud_ksvd", "iterations": 4, "power_iterations": 2, "consensu
 SHORT = CLOUD | {"iterations": 2}
 METHODS = {
     "cloud_ksvd": CLOUD,
-    "lean_ksvd": {"kind": "lean_ksvd", "iterations": 6},
+    "lean_ksvd": {"kind": "lean_ksvd", "iterations": 6, "renew": False},
     "async_ksvd": {"kind": "async_ksvd", "iterations": 6},
     "admm_ksvd": {"kind": "admm_ksvd", "iterations": 5, "rounds": 3},
     "diffusion": {"kind": "diffusion", "iterations": 8},
@@ -129,6 +129,7 @@ VARIANTS = {
     "cloud_ksvd, warm": CLOUD | {"warm_start": True, "replace_atoms": True, "coder": "lasso"},
     "cloud_ksvd at 16 bits": SHORT | {"compression": {"kind": "quantized", "bits": 16}},
     "lean_ksvd, exact": METHODS["lean_ksvd"] | {"compression": None},
+    "lean_ksvd, renewing": {"kind": "lean_ksvd", "iterations": 6},
     "async_ksvd at 8 bits": METHODS["async_ksvd"] | {"compression": "quantized"},
     "diffusion under top_k": METHODS["diffusion"] | {"compression": "top_k"},
     "drls at 8 bits": METHODS["drls"] | {"compression": "quantized"},

@@ -151,7 +151,7 @@ def test_lean_ksvd():
         x = omp(Y, d)
         step = (x.mT @ (Y - x @ d)).sum(axis=0) / (x**2).sum(axis=(0, 1))[:, None]
         before, d = d, unit(d + step + 0.5 * (d - before))
-    assert_equal(emulated("lean_ksvd", compression=None), d)
+    assert_equal(emulated("lean_ksvd", compression=None, renew=False), d)
 
 
 @pytest.mark.parametrize("period", ["50ms", None], ids=["fresh news", "news of the step before"])

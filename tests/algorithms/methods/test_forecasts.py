@@ -41,7 +41,7 @@ LEAN = 3 * 10 * (2 * (8 + 7 + 18 + 8) + (8 + 2 * 7) + 4 * 11)
             CLOUD | {"tolerance": 0.1, "power_tolerance": 0.1},
             Traffic(SENT + MAXIMA, 40 * SENT + 8 * MAXIMA, exact=False),
         ),
-        ("lean_ksvd", {}, Traffic(3 * 10 * 4, LEAN, exact=False)),
+        ("lean_ksvd", {"renew": False}, Traffic(3 * 10 * 4, LEAN, exact=False)),
         ("async_ksvd", {}, Traffic(60, 60 * 8 * 36, exact=False)),
         ("diffusion", {"reliable": True}, Traffic(120, 60 * (280 + 22), exact=False)),
         ("extra_ao", {"iterations": 21}, Traffic(6 * (21 + 9), 6 * 8 * (21 * 35 + 9))),
