@@ -174,7 +174,7 @@ def _take_part(source: Source, owner: Owner, tell: Journal, as_json: bool) -> No
     from netsim.deploy.checkpoint import sole_user
     from netsim.experiment import store
     from netsim.experiment.at_site import SiteExperiment
-    from netsim.experiment.site_check import check_certificates, check_folder
+    from netsim.experiment.site_check import check_certificates, check_data, check_folder
     from netsim.report.site import draw_site_report, print_site
 
     check_folder(owner)
@@ -183,8 +183,9 @@ def _take_part(source: Source, owner: Owner, tell: Journal, as_json: bool) -> No
     experiment.try_account(experiment.open_checkpoint())  # before so much as the folder is made
     for level, _, text in check_certificates(experiment.deploy):
         tell(f"the certificate of {text}", "info" if level == "ok" else level)
-    for warning in experiment.warnings:
-        tell(warning, "warning")
+    for level, _, text in check_data(experiment):
+        if level != "ok":
+            tell(text, level)
     with sole_user(owner.out):
         checkpoint = experiment.open_checkpoint()
         if checkpoint.kept.finished and (owner.out / "result.json").exists():

@@ -37,7 +37,10 @@ class Ending:
     def is_due(self) -> bool:
         """Whether it is too late to start the program."""
         votes = self._kept.votes
-        if self._index in votes or (votes and self._alike):
+        if self._index in votes:
+            return True
+        if votes and self._alike:
+            self._forget_readings()
             return True
         if self._neighbours.decided is not None:
             raise self._left_behind()
@@ -53,6 +56,7 @@ class Ending:
             raise self._left_behind()
         await neighbours.until(lambda: neighbours.votes)
         await neighbours.until(lambda: neighbours.missed_an_ending, neighbours.roster.timeout)
+        self._forget_readings()
 
     async def conclude(self) -> None:
         """Vote, and wait until this site holds the final model."""
@@ -100,6 +104,10 @@ class Ending:
     def _model(self) -> dict[str, np.ndarray]:
         recorded = self._kept.recorded.items() if self._alike else ()
         return {name: value for name, value in recorded if isinstance(value, np.ndarray)}
+
+    def _forget_readings(self) -> None:
+        """What a program recorded before it was cut short, such as privacy spent, may be stale."""
+        self._kept.recorded = dict(self._model)
 
     def _offering(self) -> Link | None:
         offers, decided = self._neighbours.offers, self._neighbours.decided

@@ -42,6 +42,7 @@ class Roster:
         sites, certificates = deploy.by_index(topology), []
         terms = {"protocol": PROTOCOL, **shared, "topology": digest(_shape(topology))}
         terms["deploy.message_limit"] = int(deploy.message_limit)
+        terms["deploy.scale_ratio"] = float(deploy.scale_ratio)
         for name, site in zip(map(str, topology.ids), sites, strict=True):
             try:
                 certificates.append(read_certificate(site.certificate, name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable, Mapping
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
@@ -50,6 +51,23 @@ class Deploy(Config):
     message_limit: Annotated[Size, Field(ge=1e6, le=1e9)] = Field(
         64e6, description="The most memory that one message may take."
     )
+    scale_ratio: float = Field(
+        8,
+        ge=1,
+        description="How many times larger one site's typical value may be than another's. More "
+        "suggests other units, and is refused. Sites under a privacy guarantee compare none.",
+    )
+
+    def check_scales(self, scales: Mapping[Hashable, float]) -> None:
+        """`scales` has the typical value of each site that has told it so far."""
+        names = sorted(scales, key=scales.__getitem__)
+        if names and scales[names[-1]] > self.scale_ratio * scales[names[0]]:
+            raise InputError(
+                f"a typical value is {scales[names[-1]]:g} at {names[-1]} and "
+                f"{scales[names[0]]:g} at {names[0]}, so their units seem to differ, and the "
+                "larger would drown the other; convert the files, or if they are right, raise "
+                "deploy.scale_ratio or set data.normalize at every site"
+            )
 
     def by_index(self, topology: Topology) -> list[DeployedSite]:
         """Raises `InputError` unless every site is listed, and every link has an end to dial."""

@@ -181,6 +181,9 @@ class SiteExperiment(Experiment):
                 tell(f"iteration {step + 1}" + f" of {steps}" * bool(steps))
 
         site = self._site(checkpoint, tell)
+        if not self.guarantee:
+            site.scale = float(f"{self.evaluator.data.scale(self.index):.2g}")
+            site.on_scales = self.deploy.check_scales
         site.on_begin, site.on_record, checkpoint.on_spending = admit, observe, spend
         try:
             asyncio.run(site.run(algorithm.run, self.evaluator.site_data(self.index)))

@@ -60,8 +60,7 @@ def check_site(source: Source, owner: Owner) -> Iterator[Finding]:
             yield Finding("problem", "this site", str(error))
         yield Finding("warning", "route", "the neighbours can be met once that is mended")
         return
-    yield from (Finding("warning", "data", warning) for warning in experiment.warnings)
-    checks = {"data": _data, "disk": _disk, "budget": _budget, "route": _neighbours}
+    checks = {"data": check_data, "disk": _disk, "budget": _budget, "route": _neighbours}
     for topic, check in checks.items():
         try:
             yield from check(experiment)
@@ -84,8 +83,9 @@ def check_certificates(deploy: Deploy) -> Iterator[Finding]:
             yield Finding("ok", "certificate", text)
 
 
-def _data(experiment: SiteExperiment) -> Iterator[Finding]:
+def check_data(experiment: SiteExperiment) -> Iterator[Finding]:
     topology, algorithm = experiment.topology, experiment.scenario.algorithm
+    yield from (Finding("warning", "data", warning) for warning in experiment.warnings)
     others = dict(zip(topology.ids, experiment.deploy.by_index(topology), strict=True))
     del others[experiment.roster.name]
     declared = sum(site.individuals or 0 for site in others.values())

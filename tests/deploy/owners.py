@@ -146,11 +146,15 @@ class Owners:
     def start(self, site, *flags, out="out", env=None):
         command = ["site", self.write_scenario(site).name, "--as", site, "--key", f"{site}.key"]
         command += ["--listen", self.listens[site]] if site in self.listens else []
-        with (self.folder / f"{site}/{out}.log").open("ab") as log:
-            words = map(str, [sys.executable, "-m", "netsim", *command, "--out", out, *flags])
-            place = {"cwd": self.folder / str(site), "env": os.environ | (env or {})}
-            self.processes.append(subprocess.Popen(list(words), stdout=log, stderr=log, **place))
+        words, home = list(map(str, [*command, "--out", out, *flags])), self.folder / str(site)
+        self.processes.append(self.launch(words, home, home / f"{out}.log", env or {}))
         return self.processes[-1]
+
+    @staticmethod
+    def launch(words, home, log, env):
+        with log.open("ab") as file:
+            command, env = [sys.executable, "-m", "netsim", *words], os.environ | env
+            return subprocess.Popen(command, cwd=home, env=env, stdout=file, stderr=file)
 
     def said(self, site, out="out"):
         return (self.folder / f"{site}/{out}.log").read_text()

@@ -3,19 +3,23 @@
 import base64
 import json
 import math
+import re
 import shutil
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import netsim
 from netsim.cli import app
 from netsim.deploy.checkpoint import sole_user
+from netsim.deploy.frames import Kind, read_frame
 from netsim.deploy.identity import PEM, Identity, SystemSecrets, write_identity
 from netsim.deploy.roster import differences
 from netsim.deploy.sent_log import SentLog, read_sent
+from netsim.deploy.values import Values
 from netsim.experiment import store
 from netsim.protocols import Guarantee
 from netsim.protocols.privacy import epsilon_of
@@ -212,3 +216,43 @@ def test_a_site_that_holds_a_block_of_the_dictionary_stores_that_block(tmp_path)
     owners = Owners(tmp_path, [[0, 1]], sparse_samples(range(2)), algorithm, baselines=[])
     blocks = [it.arrays["dictionary"][0] for it in owners.run_in_threads(no_privacy_guarantee=True)]
     np.testing.assert_allclose(np.concatenate(blocks), owners.emulated().arrays["dictionaries"][0])
+
+
+def test_a_site_in_other_units_is_named_before_anything_is_learned(tmp_path):
+    samples = sparse_samples(["oslo", "bergen"])
+    samples["bergen"] *= 1000
+    edges, lean = [["hub", "oslo"], ["hub", "bergen"]], {"kind": "lean_ksvd", **SMALL}
+    owners = Owners(tmp_path, edges, samples, lean, data={"dim": 6}, baselines=[])
+    with pytest.raises(netsim.InputError, match=r"value is 1\d00 at bergen and 1.\d at oslo"):
+        owners.run_in_threads(no_privacy_guarantee=True)
+    kinds = {line["kind"] for site in owners.sites for line in read_sent(tmp_path / site / "out")}
+    assert kinds == {"hello", "standing"}
+
+
+def test_under_a_guarantee_no_scale_leaves(owners):
+    owners.run_in_threads()
+    frames = [base64.b64decode(line["frame"]) for line in read_sent(owners.folder / "oslo/out")]
+    standings = [read_frame(it, Values(10**6)).fields[0] for it in frames if it[0] == Kind.STANDING]
+    assert {scale for standing in standings for _, scale in standing.routes.values()} == {0}
+
+
+def test_columns_go_by_declared_name_and_declared_units_are_compared(owners):
+    rows = np.arange(60.0).reshape(20, 3)
+    pd.DataFrame(rows, columns=[*"abc"]).to_csv(owners.folder / "oslo/own.csv", index=False)
+    pd.DataFrame(rows[:, ::-1], columns=[*"cba"]).to_csv(
+        owners.folder / "bergen/own.csv", index=False
+    )
+    changes = {"data.path": "own.csv", "evaluation.holdout": 0}
+    with pytest.raises(netsim.InputError, match=r"data\.columns: .*'c', 'b', 'a'.*state it"):
+        owners.experiment("bergen", changes=changes)
+    changes |= {"data.columns": [*"abc"]}
+    oslo, bergen = (
+        owners.experiment(site, changes=changes | {"data.units": units})
+        for site, units in [("oslo", "mV"), ("bergen", "uV")]
+    )
+    for site in (oslo, bergen):
+        np.testing.assert_array_equal(site.evaluator.site_data(site.index), rows)
+    assert re.fullmatch(
+        r"data.units is .*uV.* there and .*mV.* here",
+        differences(oslo.roster.terms, bergen.roster.terms, "there"),
+    )

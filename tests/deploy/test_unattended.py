@@ -21,6 +21,7 @@ from netsim.deploy import account
 from netsim.deploy.sent_log import read_sent
 from netsim.deploy.status import read_status
 from netsim.protocols import Guarantee
+from tests.deploy.forked import Forked
 from tests.deploy.owners import Owners, eventually, sparse_samples
 from tests.deploy.proxy import Proxy
 from tests.ports.real_sites import PATIENCE
@@ -48,10 +49,15 @@ def slow_lines(owners, stack, delay=0.03):
 
 
 def sums_sent(owners, site):
-    """By its log. In one sum, it sends each neighbour at most one message of the main phase."""
-    lines = read_sent(owners.folder / site / "out")
-    sent = Counter(it["to"] for it in lines if it.get("phase") == "main" and not it["again"])
-    return max(sent.values(), default=0)
+    """By its log, in which each sum's messages to a neighbour follow word that it is ready."""
+    ready, sums = set(), Counter()
+    for line in read_sent(owners.folder / site / "out"):
+        if line.get("phase") == "secure_sum.ready" and not line["again"]:
+            ready.add(line["to"])
+        elif line.get("phase") == "main" and not line["again"] and line["to"] in ready:
+            ready.remove(line["to"])
+            sums[line["to"]] += 1
+    return max(sums.values(), default=0)
 
 
 def sums_charged(owners, site):
@@ -128,9 +134,12 @@ def test_a_site_that_is_gone_is_named_and_gets_the_model_when_it_returns(tmp_pat
         assert "no final model" in owners.said("tromso")
         assert not (tmp_path / "tromso/out/result.json").exists()
         late = {"hub": owners.start("hub", "--stay", "5min"), "tromso": owners.start("tromso")}
-        assert len(models([oslo, *owners.finish(late)])) == 1
+        hub, tromso = owners.finish(late)
+        assert len(models([oslo, hub, tromso])) == 1
+        assert (
+            "epsilon_spent" not in tromso.metrics
+        )  # its last reading is from before it was killed
         assert sums_sent(owners, "tromso") <= sums_charged(owners, "tromso") + 1e-9 < 10
-        print(owners.said("tromso"), owners.said("hub"))
 
 
 @pytest.mark.slow
@@ -189,16 +198,18 @@ def test_no_mishap_gives_a_wrong_exit_a_lost_result_or_too_low_an_account(tmp_pa
                 assert stored.setdefault(site, model) == model, mishaps
 
     def progress():
+        time.sleep(0.1)
         ended = any(process.poll() is not None for process in processes.values())
         return SUMS if ended or stored else max(sums_sent(owners, site) for site in owners.sites)
 
     with ExitStack() as stack:
         owners = stack.enter_context(consortium(tmp_path, edges, timeout=2))
+        owners.launch = Forked
         slow_lines(owners, stack, delay=0.01)
         processes = {site: owners.start(site, *flags) for site in owners.sites}
         # The last of them falls in the last sums, or among the votes after them.
         for due in [*sorted(rng.sample(range(1, SUMS - 8), 2)), rng.randint(SUMS - 6, SUMS)]:
-            eventually(lambda due=due: look() or progress() >= due)
+            eventually(lambda due=due: progress() >= due)
             time.sleep(rng.uniform(0, 0.3))
             site, kind = rng.choice(owners.sites), rng.choice(["kill", "freeze", "cut off"])
             mishaps.append((due, kind, site, seconds := rng.choice([0.2, 2, 7])))
@@ -217,7 +228,11 @@ def test_no_mishap_gives_a_wrong_exit_a_lost_result_or_too_low_an_account(tmp_pa
             if kind == "kill":
                 processes[site].wait()
                 processes[site] = owners.start(site, *flags)
-        eventually(lambda: look() or all(it.poll() is not None for it in processes.values()))
+        eventually(
+            lambda: (
+                look() or time.sleep(0.3) or all(it.poll() is not None for it in processes.values())
+            )
+        )
         codes = {site: process.wait(PATIENCE) for site, process in processes.items()}
         look()
 
