@@ -27,7 +27,9 @@ def check(recording: Recording, path: Path, lossy: bool = False) -> Format:
     except Unfit as problem:
         cures = [f"write {' or '.join(fit[:3])}"] if (fit := _fitting(recording, path)) else []
         cures += ["pass --lossy to accept that"] * str(problem).startswith("would lose")
-        raise InputError(f"{path.name} {problem}; {', or '.join(cures) or 'try .npy'}") from None
+        raise InputError(
+            f"{path.name} {problem}; {', or '.join(cures) or 'try .npy with --lossy'}"
+        ) from None
     return form
 
 
@@ -35,7 +37,13 @@ def write(recording: Recording, path: Path, lossy: bool = False) -> None:
     if recording.scale and "scale" in check(recording, path, lossy).loses(recording, path):
         recording = replace(recording.in_physical_units(), source=None)
     path.parent.mkdir(parents=True, exist_ok=True)
-    check(recording, path, lossy).write(recording, path)
+    form = check(recording, path, lossy)
+    try:
+        form.write(recording, path)
+    except (InputError, OSError):
+        raise
+    except Exception as error:  # its library may refuse something that the input holds
+        raise InputError(f"can't write {path.name} as {form.name}: {error}") from None
 
 
 def renamed(path: Path, ending: str | None) -> Path:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 AROUND = 4  # the weights are fitted on so many times the gap's length, on each side of it
-FEWEST = 40  # values on each side, for each weight
+FEWEST = 20  # values for each weight
+LAGS = (512, 128, 32)  # the others are also seen earlier and later, by the gap's length over these
 EXPLAINED = 0.5  # the least share of the channel's variance, for the others to be trusted
 
 
@@ -14,26 +16,49 @@ def filled_from_others(signal: np.ndarray, shortest: int) -> np.ndarray:
 
     A gap is left if the other channels explain too little of the stretch around it.
     """
-    filled = signal.copy()
+    filled, weights = signal.copy(), (1 + 2 * len(LAGS)) * signal.shape[1]
     for channel, missing in enumerate(np.isnan(signal).T):
         edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2)[np.diff(edges)[::2] >= shortest]:
-            reach = max(AROUND * (stop - start), FEWEST * signal.shape[1])
+            reach = max(AROUND * (stop - start), FEWEST * weights)
             first = max(0, start - reach)
-            gap = slice(start - first, stop - first)
+            gap = np.arange(start - first, stop - first)
             filled[start:stop, channel] = _regressed(signal[first : stop + reach], channel, gap)
     return filled
 
 
-def _regressed(near: np.ndarray, channel: int, gap: slice) -> np.ndarray:
-    own, others = near[:, channel], near[:, ~np.isnan(near[gap]).any(axis=0)]
-    known = np.flatnonzero(~np.isnan(own) & ~np.isnan(others).any(axis=1))
-    if not others.shape[1] or len(known) < FEWEST * others.shape[1]:
+def _regressed(near: np.ndarray, channel: int, gap: np.ndarray) -> np.ndarray:
+    own = near[:, channel]
+    others = [_bridged(other) for other in near.T if np.isnan(other[gap]).mean() < 0.1]
+    lags = sorted({0, *(sign * max(1, len(gap) // part) for part in LAGS for sign in (-1, 1))})
+    known = np.flatnonzero(~np.isnan(own))
+    if not others or len(known) < FEWEST * len(others) * len(lags):
         return own[gap]
-    others = others - others[known].mean(axis=0)
-    weights = np.linalg.lstsq(others[known], own[known] - own[known].mean(), rcond=1e-4)[0]
-    left = own[known] - others[known] @ weights
-    if left.var() > (1 - EXPLAINED) * own[known].var():
+    known = known[np.argsort(np.abs(known - gap.mean()))[: 2**16]]  # the nearest are enough
+    known.sort()
+    views = np.column_stack(others)
+
+    def seen(when: np.ndarray) -> np.ndarray:
+        return np.hstack([views[(when + lag).clip(0, len(near) - 1)] for lag in lags])
+
+    # Each channel's baseline wanders by itself, so that gets little say in the weights.
+    both = np.column_stack([seen(known), own[known]])
+    both -= both.mean(axis=0)
+    both -= 0.9 * uniform_filter1d(both, max(2, len(gap) // 2), axis=0, mode="nearest")
+    lengths = np.linalg.norm(both[:, :-1], axis=0) + np.finfo(float).tiny
+    fitted, wanted = both[:, :-1] / lengths, both[:, -1]
+    weights = np.linalg.solve(fitted.T @ fitted + 1e-5 * np.eye(len(lengths)), fitted.T @ wanted)
+    if (wanted - fitted @ weights).var() > (1 - EXPLAINED) * wanted.var():
         return own[gap]
-    # Each channel's baseline wanders by itself, so what is left is bridged by a line.
-    return others[gap] @ weights + np.interp(np.arange(gap.start, gap.stop), known, left)
+    # What they leave at the gap's two ends is bridged by a line.
+    edge, weights = 1 + len(gap) // 20, weights / lengths
+    ends = [
+        end for end in (known[known < gap[0]][-edge:], known[known > gap[0]][:edge]) if len(end)
+    ]
+    levels = [(own[end] - seen(end) @ weights).mean() for end in ends]
+    return seen(gap) @ weights + np.interp(gap, [end.mean() for end in ends], levels)
+
+
+def _bridged(signal: np.ndarray) -> np.ndarray:
+    known = np.flatnonzero(~np.isnan(signal))
+    return np.interp(np.arange(len(signal)), known, signal[known])

@@ -59,7 +59,7 @@ class Repair:
             file = out
             if given.place and not named_by(out):
                 file = out / writing.renamed(given.place, suffix)
-            elif given.place and (self._tally["files"] or given.recording.other_files):
+            elif self._tally["files"]:
                 raise InputError(
                     "the input is a folder of several files, so name a folder", "--out"
                 )

@@ -97,6 +97,8 @@ class Dicom(Format):
     def loses(self, recording: Recording, path: Path) -> set[str]:
         if not isinstance(recording.source, InDicom):
             raise Unfit("is written only from DICOM, since it needs a patient and a study")
+        if recording.other_files and path.name != recording.path.name:
+            raise Unfit("is one file, where a series needs a folder")
         if next(iter(recording.source.headers.values())).BitsAllocated == 1:
             raise Unfit("is not written with pixels of one bit")
         return set()
@@ -116,8 +118,9 @@ class Dicom(Format):
             with self._quietly(file):
                 data = _derived(netsim.require("pydicom", "medical").dcmread(file), series)
                 _set_pixels(data, pixels)
-                name = file.name if recording.other_files else path.name
-                data.save_as(path.with_name(name), enforce_file_format=True)
+                data.save_as(
+                    path.with_name(file.name) if number else path, enforce_file_format=True
+                )
 
     @contextmanager
     def _quietly(self, file: Path) -> Iterator[None]:

@@ -51,7 +51,7 @@ class Hdf5(Bare):
                 np.ravel(data.attrs.get(key, usual))[0]
                 for key, usual in {"scale_factor": 1, "add_offset": 0, "_FillValue": np.nan}.items()
             )
-            attributes = file.attrs or any(item.attrs for _, item in items)
+            attributes = any(len(item.attrs) for item in (file, *dict(items).values()))
         metadata = {**recording.metadata, **({"attributes": None} if attributes else {})}
         scale = Scale.linear(float(slope), float(intercept), float(blank))
         return replace(recording, metadata=metadata, scale=scale)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,13 @@ LOSSY = {".ogg": "OGG", ".mp3": "MP3"}
 MOST_CHANNELS = {"FLAC": 8, "MP3": 2}
 # libsndfile reads what is left of a WAV or AIFF file, and only logs that some is missing.
 _SHORT = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_MARKERS = re.compile(r"^ *(\*+ )?(bext|cue |smpl|iXML|cart|MARK|Picture|Cuesheet)", re.MULTILINE)
 _UNKNOWN_LENGTH = 0x7F000000  # a program that writes to a pipe promises this many bytes, or more
+
+
+class InSound(NamedTuple):
+    bits: int | None  # of its whole numbers
+    container: str
 
 
 class Sound(Format):
@@ -43,7 +49,10 @@ class Sound(Format):
                 values[done : (done := done + len(block))] = (
                     block >> _spare(bits) if bits else block
                 )
-            tags = sound.copy_metadata()
+            metadata = {"title and other tags": sound.copy_metadata()}
+            metadata["markers, pictures or broadcast tags"] = _MARKERS.search(sound.extra_info)
+            plain = bits or sound.subtype in ("FLOAT", "DOUBLE") or sound.format in LOSSY.values()
+            metadata[f"coding as {sound.subtype}"] = not plain
         return Recording(
             path,
             values[:done] if sound.channels > 1 else values[:done, 0],
@@ -52,8 +61,8 @@ class Sound(Format):
             limits=(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if bits else None,
             rate=sound.samplerate,
             full_scale=True,
-            metadata={"title and other tags": tags} if tags else {},
-            source=Depth(bits) if bits else None,
+            metadata={name: own for name, own in metadata.items() if own},
+            source=InSound(bits, sound.format),
         )
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
@@ -67,14 +76,14 @@ class Sound(Format):
         lost = recording.contents - self.keeps
         lost |= {"exact values"} if suffix(path) in LOSSY else set()
         return (
-            lost if isinstance(recording.source, Depth) else lost | recording.contents & {"scale"}
+            lost if isinstance(recording.source, InSound) else lost | recording.contents & {"scale"}
         )
 
     def write(self, recording: Recording, path: Path) -> None:
-        soundfile, container = (
-            netsim.require("soundfile", "sound"),
-            (CONTAINERS | LOSSY)[suffix(path)],
-        )
+        soundfile = netsim.require("soundfile", "sound")
+        container = (CONTAINERS | LOSSY)[suffix(path)]
+        if isinstance(recording.source, InSound) and suffix(path) == suffix(recording.path):
+            container = recording.source.container  # WAV has variants
         values, subtype = recording.arranged(), _subtype(recording, container)
         rate, bits = round(recording.rate or 0), BITS.get(subtype or "")
         with soundfile.SoundFile(
@@ -84,10 +93,6 @@ class Sound(Format):
                 setattr(file, name, text)
             for slab in slabs(values):
                 file.write(values[slab] << _spare(bits) if bits else recording.physical(slab))
-
-
-class Depth(int):
-    """The bits of a sound's whole numbers."""
 
 
 def _carrier(bits: int | None) -> str:
@@ -102,8 +107,8 @@ def _spare(bits: int) -> int:
 
 def _subtype(recording: Recording, container: str) -> Any:
     """The one that holds the values exactly, if the container has one."""
-    if isinstance(recording.source, Depth):
-        fitting = [name for name, bits in BITS.items() if bits == recording.source]
+    if isinstance(recording.source, InSound) and recording.source.bits:
+        fitting = [name for name, bits in BITS.items() if bits == recording.source.bits]
     else:
         fitting = ["FLOAT" if recording.values.dtype == np.float32 else "DOUBLE"]
     check = netsim.require("soundfile", "sound").check_format

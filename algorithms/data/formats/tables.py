@@ -140,8 +140,13 @@ class Workbook(Tabular):
             rounded = kind.kind == "f" or kind.itemsize > 4  # openpyxl writes 16 digits
             return super().loses(recording, path) | ({"last digits"} if rounded else set())
         with zipfile.ZipFile(recording.path) as parts:
-            drawn = any(map(_PARTS_OF_A_WORKBOOK.match, parts.namelist()))
-        return {"charts, pictures and pivot tables"} if drawn else set()
+            names = parts.namelist()
+            sheets = (parts.read(name) for name in names if name.startswith("xl/worksheets/sheet"))
+            lost = {
+                "charts, pictures and pivot tables": any(map(_PARTS_OF_A_WORKBOOK.match, names)),
+                "formulas' stored results": any(re.search(rb"<f[ >]", own) for own in sheets),
+            }
+        return {name for name, there in lost.items() if there}
 
     def write(self, recording: Recording, path: Path) -> None:
         openpyxl = netsim.require("openpyxl", "excel")

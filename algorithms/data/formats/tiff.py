@@ -27,6 +27,9 @@ TAGS = "TIFF tags"
 # Tags that tifffile writes by itself or from an argument, and those that point into the file.
 _WRITTEN = {254, 266, 270, 274, 282, 283, 296, 305, 320, 338, 347, 529, 530, 531, 532, 34675}
 _POINTERS = {330, 34665, 34853, 40965}
+# Kinds of TIFF that the first page describes, and all those whose tags can simply be copied.
+_DESCRIBED = {"shaped", "imagej", "ome"}
+_PLAIN = _DESCRIBED | {"uniform", "bigtiff", "geotiff", "gdal", "volumetric"}
 
 
 class InTiff(NamedTuple):
@@ -142,4 +145,11 @@ def _described(file: Any, page: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         metadata[PROFILE] = page.iccprofile
     if any(code in tags for code in _POINTERS - {330}):
         metadata["EXIF directories"] = None
+    if makers := file.flags - _PLAIN:
+        metadata[f"{min(makers)} tags"] = None
+    elif not file.flags & _DESCRIBED and {own.aspage().description for own in file.pages[1:]} - {
+        "",
+        page.description,
+    }:
+        metadata["descriptions of later pages"] = None
     return metadata, options

@@ -68,6 +68,12 @@ def pages(path):
     first.save(path, save_all=True, append_images=rest)
 
 
+def remarked_pages(path):
+    with tifffile.TiffWriter(path) as file:
+        for number, page in enumerate(numbers("u1", 2, 6, 8)):
+            file.write(page, description=f"at {number} s", metadata=None)
+
+
 def deep_png(channels):
     return lambda path: path.write_bytes(imagecodecs.png_encode(numbers("u2", 6, 8, channels)))
 
@@ -142,7 +148,7 @@ def hdf5(kind, *shape, attributes=(), **options):
         matlab = path.suffix == ".mat"
         with h5py.File(path, "w", userblock_size=512 * matlab) as file:
             file.create_dataset("scan/x", data=numbers(kind, *shape), **options)
-            file["scan/x"].attrs.update(attributes)
+            (file["scan/x"] if len(shape) == 1 else file).attrs.update(attributes)
             if matlab:
                 file["rate"] = [[250.0]]
         with path.open("r+b") as file:
@@ -191,6 +197,7 @@ CASES = {
         ),
         PATCH,
     ),
+    "remarks.tif": (remarked_pages, PATCH),
     "x.ome.tif": (tiff("u2", 3, 6, 8, metadata={"axes": "ZYX", "PhysicalSizeX": 0.5}), PATCH),
     "inverted.tif": (tiff("u2", 6, 8, photometric="miniswhite"), PATCH),
     "rgb.tif": (
@@ -207,6 +214,7 @@ CASES = {
     },
     "many.wav": (sound("PCM_16", 10), WINDOW),
     "titled.flac": (sound("PCM_24", 1, "a song"), WINDOW),
+    "phone.wav": (sound("ULAW", 1), WINDOW),
     "x.aiff": (sound("PCM_16", 1), WINDOW),
     "x.ogg": (sound("VORBIS", 1), WINDOW),
     "x.nii": (nifti(">i2", 5, 6, 7, scale=(0.5, -1024)), {"patch": (2, 2, 2)}),
@@ -232,7 +240,10 @@ CASES = {
     "x.edf": (edf(edfio.Edf, edfio.EdfSignal, 20, 20), WINDOW),
     "rates.edf": (edf(edfio.Edf, edfio.EdfSignal, 20, 5, 20), WINDOW | {"ignore": ["e1"]}),
     "x.bdf": (edf(edfio.Bdf, edfio.BdfSignal, 20), WINDOW),
-    "x.h5": (hdf5("i2", 5, 6, 7, compression="gzip"), {"patch": (2, 2, 2)}),
+    "x.h5": (
+        hdf5("i2", 5, 6, 7, compression="gzip", attributes={"coil": "head"}),
+        {"patch": (2, 2, 2)},
+    ),
     "scaled.h5": (hdf5("i2", 40, attributes={"scale_factor": 0.25, "units": "mV"}), WINDOW),
     "v73.mat": (hdf5("f8", 4, 9), ROWS),
     **{f"{k}.npy": (array(k, 9, 4), ROWS) for k in ("bool", "u1", ">i4", "u8", "f2", "f8")},
@@ -249,6 +260,9 @@ CASES = {
     "named.parquet": (NAMED.astype({"b": "f4"}).to_parquet, {"ignore": ["name"]}),
     "named.xlsx": (partial(NAMED[1:].to_excel, index=False), {"ignore": ["name"]}),
 }
+
+
+NOWHERE = "palette.png pages.png pages.gif cmyk.jpg phone.wav remarks.tif"  # no format keeps all
 
 
 def in_tiff(path):
@@ -310,7 +324,7 @@ def in_arrays(path):
     if h5py.is_hdf5(path):
         with h5py.File(path) as file:
             file.visit(lambda name: found.update({name: file[name]}))
-            stated = {key: it for own in found.values() for key, it in own.attrs.items()}
+            stated = {key: it for own in (file, *found.values()) for key, it in own.attrs.items()}
             found = {name: own[()] for name, own in found.items() if isinstance(own, h5py.Dataset)}
     elif path.suffix == ".mat":
         found = {k: v for k, v in scipy.io.loadmat(path, mat_dtype=True).items() if k[0] != "_"}
@@ -396,7 +410,7 @@ def check(name, ending, folder):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_file_comes_back_the_same_in_its_own_format(name, tmp_path):
-    cannot = {"palette.png", "pages.png", "pages.gif", "turned.jpg", "cmyk.jpg", "x.ogg"}
+    cannot = {*NOWHERE.split(), "turned.jpg", "x.ogg"}
     assert check(name, "".join(Path(name).suffixes), tmp_path) != (name in cannot)
 
 
@@ -404,7 +418,7 @@ def test_a_file_comes_back_the_same_in_its_own_format(name, tmp_path):
 @pytest.mark.parametrize("name", CASES)
 def test_any_other_format_gives_the_same_or_says_what_it_would_lose(name, tmp_path):
     written = [ending for ending in SUFFIXES if check(name, ending, tmp_path)]
-    assert written or name in {"palette.png", "pages.png", "pages.gif", "cmyk.jpg"}
+    assert written or name in NOWHERE.split()
 
 
 @pytest.mark.parametrize(
