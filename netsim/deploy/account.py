@@ -17,7 +17,7 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from netsim.base.errors import InputError
-from netsim.deploy.checkpoint import write_durably
+from netsim.base.writing import write_durably
 from netsim.protocols import Guarantee
 from netsim.protocols.privacy import epsilon_of
 

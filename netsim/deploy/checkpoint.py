@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hmac
-import os
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from netsim.base.errors import InputError
+from netsim.base.writing import write_durably
 from netsim.deploy.frames import Life, Span
 from netsim.deploy.identity import Identity
 from netsim.deploy.roster import Terms, differences
@@ -113,22 +113,6 @@ class SiteCheckpoint:
         if differing := differences(terms, plain["terms"], "in it"):
             raise InputError(f"{self._path} is of another run: {differing}; {advice}")
         return Kept(**plain)
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    """For its owner's eyes. After a power cut, the file is either the old one or the new."""
-    scratch = path.with_name(f".{path.name}.new")
-    with open(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(scratch, path)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from netsim.base.errors import InputError
+from netsim.base.writing import write_text
 
 # Every certificate is for this host, so that a site can move. The certificate itself is the test.
 HOST = "site.netsim.invalid"
@@ -83,7 +84,7 @@ def write_identity(name: str, folder: Path, days: float) -> Identity:
 def renew_identity(name: str, folder: Path, days: float) -> Identity:
     """Replace `name`.crt by a new certificate for the same key."""
     identity = Identity.new(name, days, _read_key(folder / f"{name}.key"))
-    (folder / f"{name}.crt").write_bytes(identity.certificate.public_bytes(PEM))
+    write_text(folder / f"{name}.crt", identity.certificate.public_bytes(PEM).decode())
     return identity
 
 

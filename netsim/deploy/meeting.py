@@ -12,8 +12,8 @@ from netsim.deploy.switchboard import Connection, Switchboard
 from netsim.deploy.values import Values
 
 
-class Visit:
-    """To one neighbour. It sends this site's terms, and nothing else."""
+class Meeting:
+    """With one neighbour. It sends this site's terms, and nothing else."""
 
     def __init__(self, roster: Roster) -> None:
         self.trouble = ""
@@ -32,14 +32,14 @@ class Visit:
         connection.close()
 
 
-def meet(roster: Roster, listen: str | None, seconds: float) -> dict[int, Visit]:
+def meet(roster: Roster, listen: str | None, seconds: float) -> dict[int, Meeting]:
     """By neighbour, as soon as all have been met, or else when the time is up."""
-    visits = {peer: Visit(roster) for peer in roster.peers}
-    switchboard, deadline = Switchboard(roster, visits, listen), time.monotonic() + seconds
+    meetings = {peer: Meeting(roster) for peer in roster.peers}
+    switchboard, deadline = Switchboard(roster, meetings, listen), time.monotonic() + seconds
     switchboard.open()
     try:
-        for visit in visits.values():
-            visit.met.wait(deadline - time.monotonic())
+        for meeting in meetings.values():
+            meeting.met.wait(deadline - time.monotonic())
     finally:
         switchboard.close()
-    return visits
+    return meetings

@@ -9,7 +9,8 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from netsim.base.errors import InputError
-from netsim.deploy.checkpoint import is_in_use, write_durably
+from netsim.base.writing import write_durably
+from netsim.deploy.checkpoint import is_in_use
 from netsim.deploy.link import Link
 from netsim.deploy.neighbours import Neighbours
 

@@ -73,6 +73,8 @@ class SiteExperiment(Experiment):
     def _load(self) -> Evaluator:
         if self.topology.moves:
             raise InputError("real sites keep their neighbours, so they can't move", "topology")
+        if self.topology.overlay:
+            raise InputError("real sites connect beforehand, so use kind: complete", "topology")
         self.index = self.topology.index(self.owner.name)
         data = self.scenario.data.at_site(self.owner.name)
         self.scenario = self.scenario.model_copy(update={"data": data})

@@ -13,7 +13,7 @@ from netsim.base.errors import InputError
 from netsim.base.units import SIZE
 from netsim.deploy.checkpoint import NAME as CHECKPOINT
 from netsim.deploy.identity import fingerprint, read_certificate, renewal
-from netsim.deploy.meeting import Visit, meet
+from netsim.deploy.meeting import Meeting, meet
 from netsim.deploy.proxies import proxy_for
 from netsim.deploy.roster import differences
 from netsim.deploy.settings import Deploy
@@ -128,29 +128,29 @@ def _budget(experiment: SiteExperiment) -> Iterator[Finding]:
 def _neighbours(experiment: SiteExperiment) -> Iterator[Finding]:
     roster, owner = experiment.roster, experiment.owner
     seconds = PATIENCE if owner.wait is None else owner.wait
-    for peer, visit in meet(roster, owner.listen, seconds).items():
+    for peer, meeting in meet(roster, owner.listen, seconds).items():
         name, address = roster.topology.ids[peer], str(roster.addresses[peer])
-        if visit.terms is not None:
+        if meeting.terms is not None:
             way = "which called this site"
             if roster.dials(peer):
                 way = f"at {address}" + (f", through {it}" if (it := proxy_for(address)) else "")
             yield Finding("ok", "route", f"met {name}, {way}")
-            yield from _compared(roster.terms, visit, str(name))
+            yield from _compared(roster.terms, meeting, str(name))
             continue
         cause = f"no call came from it in {seconds:g} s; its own --check can say why"
         if roster.dials(peer):
-            cause = visit.trouble or f"{address} did not answer; a firewall may be in the way"
+            cause = meeting.trouble or f"{address} did not answer; a firewall may be in the way"
         advice = "It must be running or checking meanwhile; --wait allows longer"
         yield Finding("problem", "route", f"did not meet {name}: {cause}. {advice}")
 
 
-def _compared(own: dict[str, str], visit: Visit, name: str) -> Iterator[Finding]:
+def _compared(own: dict[str, str], meeting: Meeting, name: str) -> Iterator[Finding]:
     def under(heading: tuple[str, str], terms: dict[str, str]) -> dict[str, str]:
         return {k: v for k, v in terms.items() if TERMS.get(k.split(".")[0], TERMS[""]) == heading}
 
-    if visit.terms == own:
+    if meeting.terms == own:
         yield Finding("ok", "scenario", f"{name} has the same version, scenario and columns")
     for heading in dict.fromkeys(TERMS.values()):
         part = functools.partial(under, heading)
-        if differing := differences(part(own), part(visit.terms or {}), f"at {name}"):
+        if differing := differences(part(own), part(meeting.terms or {}), f"at {name}"):
             yield Finding("problem", heading[0], f"{differing}; {heading[1]}")

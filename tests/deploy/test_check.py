@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from netsim.cli import app
 from netsim.deploy.identity import PEM, Identity
-from netsim.deploy.meeting import Visit
+from netsim.deploy.meeting import Meeting
 from netsim.deploy.switchboard import Switchboard
 from netsim.experiment import at_site
 from tests.deploy.owners import Owners, eventually, sparse_samples
@@ -35,7 +35,7 @@ def owners(tmp_path):
 def answering(owners):
     """The hub, as it is while it checks."""
     roster = owners.experiment("hub").roster
-    switchboard = Switchboard(roster, {peer: Visit(roster) for peer in roster.peers}, None)
+    switchboard = Switchboard(roster, {peer: Meeting(roster) for peer in roster.peers}, None)
     switchboard.open()
     yield
     switchboard.close()

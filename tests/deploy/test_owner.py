@@ -1,10 +1,10 @@
 """What an owner gives `netsim site`, what it refuses, and what it keeps account of."""
 
 import base64
-import json
 import math
 import re
 import shutil
+import zlib
 from datetime import timedelta
 
 import numpy as np
@@ -78,6 +78,7 @@ def expire(home):
         (None, {"deploy.sites.oslo.address": "127.0.0.1"}, "not a host and a port"),
         (None, {"deploy.sites.bodo.certificate": "oslo.crt"}, "there is no site 'bodo'"),
         (None, {"topology.edges": [*EDGES, ["oslo", "bodo"]]}, "'bodo' is not listed"),
+        (None, {"topology": {"kind": "overlay", "sites": 3}}, "use kind: complete"),
         (None, {"deploy": None}, "needs this block"),
         (None, {"faults": [{"kind": "crash", "count": 1}]}, "only the emulator"),
         (None, {"algorithm": {"kind": "lean_ksvd", **SMALL}}, "pass --no-privacy-guarantee"),
@@ -173,11 +174,11 @@ def test_a_hub_with_no_data_sees_only_masked_sums(tmp_path):
     assert "error" not in hub.metrics
     assert "error" in oslo.baselines["local"]
 
-    lines = [line for line in read_sent(tmp_path / "oslo/out") if "uint32" in json.dumps(line)]
-    words = b"".join(base64.b64decode(line["frame"])[-200:] for line in lines)
-    assert len(lines) == 3
-    assert np.unpackbits(np.frombuffer(words, "u1")).mean() == pytest.approx(0.5, abs=0.05)
-    assert len(set(words)) > 200  # unmasked, half of each word would be all zeros or all ones
+    lines = [line for line in read_sent(tmp_path / "oslo/out") if line.get("phase") == "main"]
+    masked = b"".join(base64.b64decode(it["frame"])[11 - it["payload_bytes"] :] for it in lines)
+    assert len(lines) >= 3
+    assert np.unpackbits(np.frombuffer(masked, "u1")).mean() == pytest.approx(0.5, abs=0.05)
+    assert len(zlib.compress(masked)) >= len(masked)
 
     store.save(hub, tmp_path / "stored")
     report = CliRunner().invoke(app, ["report", str(tmp_path / "stored")], catch_exceptions=False)

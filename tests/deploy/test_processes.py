@@ -97,7 +97,7 @@ def test_six_sites_finish_though_one_is_killed_and_a_connection_is_cut(tmp_path,
     print(f"{kind}: error {error:.1f}, emulated without faults {expected.metrics['error']:.1f}")
     assert error < 1.25 * expected.metrics["error"]
     if kind == "private_ksvd":
-        masked = [it for it in read_sent(tmp_path / "3/out") if "uint32" in it.get("payload", "")]
+        masked = [it for it in read_sent(tmp_path / "3/out") if it.get("phase") == "main"]
         assert len({line["frame"][-400:] for line in masked}) > 20
         assert 7.5 < results[3].site.epsilon_of_all_runs <= 8
 
