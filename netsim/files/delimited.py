@@ -175,10 +175,17 @@ def _extent(row: np.ndarray) -> int:
     return max((n + 1 for n, cell in enumerate(row) if cell.strip()), default=0)
 
 
+def _has_a_value(row: np.ndarray, number: int) -> bool:
+    """Under the heading of a lone column, "about 0.1" is a bad value, and no second heading."""
+    cells = list(filter(str.strip, row))
+    fraction = number and len(cells) == 1 and re.search(r"\d\W\d+$", cells[0])
+    return bool(fraction) or any(map(looks_numeric, row))
+
+
 def _title_rows(head: np.ndarray, ragged: bool) -> int:
     """A title is a row of words above the table: short, or else above a row of headings."""
     width = statistics.median_high(sum(map(bool, row)) for row in head)
-    wordy = next((n for n, row in enumerate(head) if any(map(looks_numeric, row))), 0)
+    wordy = next((n for n, row in enumerate(head) if _has_a_value(row, n)), 0)
     for number, row in enumerate(head[:-1]):
         cells = list(filter(str.strip, row))
         short = len(cells) == 1 < width or (2 * len(cells) <= width and not ragged)

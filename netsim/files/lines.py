@@ -19,15 +19,19 @@ class Lines:
     separator: str
 
     def empty_rows(self, width: int) -> list[int]:
-        """Those that have `width` cells, and nothing in them. The last lines may just be blank."""
-        saved, last = self._saved(), len(self.text.rstrip().splitlines())
+        """Those that have `width` empty cells, but for what spreadsheets leave below a table."""
+        saved, last = self._saved(), len(self.text.rstrip(f" \r\n{self.separator}").splitlines())
         return [
             row
             for row, (first, _, cells) in enumerate(self._rows(), 1)
             if first < last
             and max(len(cells), 1) >= width
-            and not saved[first].strip(f' \t\r\n"{self.separator}')
+            and not saved[first].strip(f'\r\n"{self.separator}')
         ]
+
+    def short_rows(self, width: int) -> list[int]:
+        """Those that have some cells, but fewer than `width`."""
+        return [row for row, (*_, cells) in enumerate(self._rows(), 1) if 0 < len(cells) < width]
 
     def changed(self, rows: Mapping[int, Mapping[int, str]]) -> str:
         """The text, with new cells in these rows."""

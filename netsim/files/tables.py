@@ -61,7 +61,11 @@ class TableFormat(delimited.TextFormat):
             raise InputError(f"{path} has no sheet {name!r}; {suggest(name or '', sheets)}")
         if len(names) > 1:
             raise InputError(f"{path} has the sheets {', '.join(names)}; name one as `variable`")
-        form = self.model_copy(update={"separator": ",", "decimal": ".", "thousands": None})
-        table = delimited.parse(sheets[names[0]].to_csv(header=False, index=False), path, form)
+        mark = self.decimal or "."  # of numbers that were typed in as text
+        form = self.model_copy(update={"separator": ",", "decimal": mark})
+        cells = sheets[names[0]].map(
+            lambda cell: str(cell).replace(".", mark) if isinstance(cell, float) else cell
+        )
+        table = delimited.parse(cells.to_csv(header=False, index=False), path, form)
         table.sheet = names[0]
         return table

@@ -49,6 +49,7 @@ class Tabular(Format):
         tags, columns = keys.tags(table), keys.picked(table)
         _check_numeric(table, columns)
         values = table.stored(columns, blanks=True)
+        _check_whole_rows(table, values)
         if not keys.picks(table):
             _check_measured(table, columns, values, keys.is_signal)
         metadata = dict.fromkeys(["other columns"] * (len(columns) < table.width))
@@ -209,6 +210,17 @@ def _check_numeric(table: Table, columns: list[int]) -> None:
             raise InputError(
                 f"{table.place(0, column)}: {str(cells[0])!r:.60} is not a number; if the "
                 "column is not part of a sample, name it as `label` or `site`, or in `ignore`"
+            )
+
+
+def _check_whole_rows(table: Table, values: np.ndarray) -> None:
+    """A line that stops short is a remark or the end of a damaged file, and no missing value."""
+    gapped = table.cells.index[np.isnan(values).any(axis=1)]
+    if table.lines and len(gapped):
+        for row in gapped.intersection(table.lines.short_rows(table.width)):
+            raise InputError(
+                f"{table.path}, row {row}: it has fewer cells than the others; remove it, or end "
+                "it with separators if its values are missing"
             )
 
 

@@ -291,6 +291,8 @@ def text(name, content):
             {"window": 2},
             "list the signals as `columns`",
         ),
+        ("x.csv", text("x.csv", "v\nabout 0.1\n2\n3\n"), {"window": 2}, "row 2, .*'about 0.1'"),
+        ("x.csv", text("x.csv", "t,v\n0,5\n1,7\n--\n2,6"), {"window": 2, "columns": "v"}, "row 4"),
         ("x.npy", lambda: np.save("x", np.ones((3, 99))), {"window": 2}, "set transpose: true"),
         ("x.npy", lambda: np.save("x", np.ones(99)), {"patch": 8}, r"not \(y, x\) .* its `axes`"),
         ("x.npy", lambda: np.save("x", np.ones((9, 9, 15))), {}, "may be a cube or a stack"),
