@@ -41,7 +41,7 @@ from netsim.emulator.transport import Transport
 from netsim.graphs.overlay import Overlay
 from netsim.graphs.topology import Topology
 from netsim.layers.lying import Lying
-from netsim.layers.tap import Recording, Tap
+from netsim.layers.tap import Tap, TapLog
 from netsim.network.faults import Lie
 from netsim.network.ledger import FRAMING, PAYLOAD, SENT, Ledger
 from netsim.network.link_specs import LinkSpecs
@@ -146,7 +146,7 @@ class Emulation:
             self.prior = OverlayPrior(self.transport)
         self.engine = self._choose_engine()
         self.may_lie = any(isinstance(fault, Lie) for fault in conditions.faults)
-        self._tapped, self._recording = tapped(topology, tap), Recording()
+        self._tapped, self._tap_log = tapped(topology, tap), TapLog()
         self.injector = Injector(self)
         self._program, self._data, self._layers = program, data, layers
         self._records: dict[int, list[Record]] = {}
@@ -300,7 +300,7 @@ class Emulation:
         own = EmulatedPort(view, host, self.engine, self.record, self.warnings, self._end_site)
         port = self._attach(own)
         if host.index in self._tapped:
-            port = Tap(self._recording, port)
+            port = Tap(self._tap_log, port)
         if self.may_lie:
             port = Lying(host.attacks, port)
         for wrap in self._layers:
@@ -429,7 +429,7 @@ class Emulation:
             faults=self.injector.spans,
             prior_knowledge=sorted(self.prior.used),
             trace=self._trace,
-            overheard=self._recording.messages,
+            overheard=self._tap_log.messages,
             energy=self.transport.batteries.use() if self.transport.batteries else None,
             cause=str(self.error) if self.error else None,
         )

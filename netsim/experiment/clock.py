@@ -10,7 +10,7 @@ import numpy as np
 from netsim.base.units import SECOND, nanoseconds
 from netsim.emulator.loop import FOREVER
 from netsim.emulator.outcome import Record
-from netsim.experiment.observer import AXES, JOULES, Costs, CurvePoint, Observer
+from netsim.experiment.observer import AXES, JOULES, WAITING, Costs, CurvePoint, Observer
 
 A_DECADE = 40  # points, where no interval is given, which puts them 6% apart
 EARLIEST = 1000  # nanoseconds
@@ -55,6 +55,9 @@ class ClockObserver(Observer):
         if self.points and self.points[-1].row["time_s"] >= seconds:
             self.points.pop()
         self._plot(seconds, totals)
+        counts = [len(point.waiting & self.latest.keys()) for point in self.points]
+        for point, count in zip(self.points, counts if any(counts) else (), strict=False):
+            point.row[WAITING] = count
 
     def _plot(self, seconds: float, costs: Costs | None = None) -> None:
         shown = {index: self.latest[index] for index in self._followed if index in self.latest}

@@ -17,7 +17,8 @@ from netsim.experiment.interfaces import Recorded, Setting, Snapshot
 FINAL_SITES = 100
 AXES = ("step", "time_s", "messages", "payload_bytes", "wire_bytes")  # of a curve
 JOULES = "energy_j"  # one more, under `links.energy`
-NOT_METRICS = (*AXES, JOULES)
+WAITING = "waiting_sites"  # and one more, by the clock, if some had yet to record at a point
+NOT_METRICS = (*AXES, JOULES, WAITING)
 Row = dict[str, float]  # of a curve
 Curve = dict[str, list[float | None]]
 Costs = tuple[int, int, int]  # the last three of the axes

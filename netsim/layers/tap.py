@@ -39,7 +39,7 @@ class Overheard(NamedTuple):
     payload: Any
 
 
-class Recording:
+class TapLog:
     """What all the taps of a run have noted."""
 
     def __init__(self) -> None:
@@ -52,9 +52,9 @@ class Recording:
 
 
 class Tap(Layer):
-    def __init__(self, recording: Recording, inner: Port) -> None:
+    def __init__(self, log: TapLog, inner: Port) -> None:
         super().__init__(inner)
-        self._recording = recording
+        self._tap_log = log
 
     def post(self, peer: Hashable | None, payload: Any, tag: Hashable, size: int | None) -> None:
         self.inner.post(peer, payload, tag, size)
@@ -68,11 +68,11 @@ class Tap(Layer):
     def _note(
         self, peers: Sequence[Hashable], payload: Any, tag: Hashable, size: int | None
     ) -> None:
-        recording, time = self._recording, self.now() / SECOND
-        if recording.full:
+        log, time = self._tap_log, self.now() / SECOND
+        if log.full:
             return self.warn(FULL)
-        recording.bytes += size_of(payload) if size is None else size
+        log.bytes += size_of(payload) if size is None else size
         shared = decoded(payload)
         for peer in peers:
             own = decoded(meant_for(peer, payload)) if isinstance(payload, Versions) else shared
-            recording.messages.append(Overheard(self.view.id, peer, time, PHASE.get(), tag, own))
+            log.messages.append(Overheard(self.view.id, peer, time, PHASE.get(), tag, own))

@@ -56,6 +56,7 @@ def test_a_point_has_every_sites_newest_state_and_all_bytes_at_its_instant(engin
     assert result.curve["time_s"] == times.tolist()
     means = np.where(slow, (3 * (20 - quick) + 20 - slow) / 4, 20 - quick)
     assert result.curve["error"] == means.tolist()
+    assert result.curve["waiting_sites"] == (slow == 0).tolist()
     assert result.curve["wire_bytes"] == ((3 * quick + slow) * 2 * (72 + 28)).tolist()
 
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from netsim.base.units import SIZE, TIME
 from netsim.emulator.injector import FaultSpan
 from netsim.experiment.interfaces import Chart
-from netsim.experiment.observer import AXES, NOT_METRICS
+from netsim.experiment.observer import AXES, NOT_METRICS, WAITING
 from netsim.experiment.result import Curve, Result
 from netsim.report import style
 from netsim.report.axes import (
@@ -113,6 +113,8 @@ def _progress(result: Result) -> Chart:
     *first, last = (against[x] for x in costs)
     caption = f"{'Higher' if name in result.higher_is_better else 'Lower'} is better."
     caption += " Curves are of a sample of the sites and data, so may end off the final value."
+    if len(early := column(result.curve, "time_s")[column(result.curve, WAITING) > 0]):
+        caption += f" Until {duration(early[-1])}, some sites had nothing to score."
     if baselines and len(costs) > 1:
         caption += " Except by iteration, baselines show their last value."
     return Chart(

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from netsim.experiment.interfaces import Chart
+from netsim.experiment.observer import WAITING
 from netsim.report import style
 from netsim.report.axes import count_axis, legend_above, panels, plotted, value_axis, width_of
 from netsim.report.sweep.charts import about_bands, band, cost_axis, omitted, scored, some_families
@@ -46,7 +47,7 @@ def curves(findings: Findings) -> Iterator[Chart]:
     )
     split = by_family[::-1] if len(families.among(shown)) > 1 else by_family
     timed = findings.result.curves_by_time
-    timed = timed[(timed["measure"] == findings.metric) & (timed["time_s"] > 0)]
+    timed = timed[timed["measure"].isin([findings.metric, WAITING]) & (timed["time_s"] > 0)]
     by_time = dict(iter(timed.groupby(["cell", "series", "measure"])))
     if racing := [cell for cell in shown if (cell.label, "network", findings.metric) in by_time]:
         yield Chart(
@@ -54,7 +55,8 @@ def curves(findings: Findings) -> Iterator[Chart]:
             f"Mean {findings.metric} by virtual time",
             partial(_draw, findings, by_time, racing, *split, VIRTUAL_TIME),
             timed.to_dict("list"),
-            "A trial that has ended counts with its last value." + omitted(racing, cells),
+            "A trial that has ended counts with its last value. A line is faint while some sites "
+            "have recorded nothing, and so are left out of it." + omitted(racing, cells),
         )
     shown = [cell for cell in shown if findings.of(cell, BYTES).mean > 0]
     if len(shown) > 1:
@@ -88,7 +90,12 @@ def _draw(
             sent = points[cell.label, "network", "wire_bytes"].set_index("step")["mean"]
             x = sent[own["step"]].where(lambda size: size > 0).to_numpy()
         look = style.series(lines.index(name)) | {"markevery": max(1, len(x) // 6)}
-        band(axes, x, own[["mean", "low", "high"]].to_numpy().T, label=shorten(name, 48), **look)
+        values = own[["mean", "low", "high"]].to_numpy().T
+        if (waiting := points.get((cell.label, "network", WAITING))) is not None:
+            whole = min(len(x) - 1, np.flatnonzero(waiting["mean"]).max(initial=-1) + 1)
+            axes.plot(x[: whole + 1], values[0, : whole + 1], color=look["color"], alpha=0.3)
+            x, values = x[whole:], values[:, whole:]
+        band(axes, x, values, label=shorten(name, 48), **look)
     spent = plotted(grid.values(), "x")
     for title, axes in grid.items():
         family = [cell.label for cell in cells if panel_of(cell) == title]
