@@ -28,7 +28,9 @@ async def gossip(site):
 
 def measure(sites):
     def run(sites):
-        return netsim.simulate(gossip, GraphKind.parse({"kind": "overlay", "sites": sites}).build(0))
+        return netsim.simulate(
+            gossip, GraphKind.parse({"kind": "overlay", "sites": sites}).build(0)
+        )
 
     run(10)  # which loads the compiled code
     began = time.process_time()
@@ -40,4 +42,6 @@ if __name__ == "__main__":
     for sites in (2000, 20_000):
         with ProcessPoolExecutor(1) as fresh:
             sent, seconds, kilobytes = fresh.submit(measure, sites).result()
-        print(f"{sites:6,} sites: {sent:9,} messages, {seconds:5.1f} CPU s, {kilobytes / 1e6:.2f} GB")
+        print(
+            f"{sites:6,} sites: {sent:9,} messages, {seconds:5.1f} CPU s, {kilobytes / 1e6:.2f} GB"
+        )
