@@ -16,6 +16,7 @@ from .base.units import Count as Count
 from .base.units import Duration as Duration
 from .base.units import Size as Size
 from .emulator.outcome import Outcome as Outcome
+from .experiment.interfaces import Adapted as Adapted
 from .experiment.interfaces import Algorithm as Algorithm
 from .experiment.interfaces import Chart as Chart
 from .experiment.interfaces import Data as Data

@@ -12,6 +12,7 @@ import netsim.testing
 
 PROMISED = {
     netsim: """
+        Adapted
         Algorithm Arrays Attack Chart Config Count Data DataSource Duration Forgery Heard InputError
         LinkModel Mean Message Outcome Overheard Packet Plugin Result RunError ScenarioPath Setting
         Site SiteFailed Size Snapshot Stalled SweepResult Table TableFormat Task Topology

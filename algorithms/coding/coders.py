@@ -42,6 +42,10 @@ class Coder:
         means = [_known_mean((block - self._fit(block)) ** 2) for block in _blocks(rows)]
         return rows.shape[1] * np.concatenate(means)[:, 0]
 
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """How unlike the learned rows each one is; by default its error."""
+        return self.errors(rows)
+
     def _solve(self, rows: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 

@@ -41,7 +41,7 @@ class Codes:
     ) -> None:
         self._kernels = compiled()
         self._samples, self.atoms = as_rows(samples), np.array(atoms, float, order="C")
-        self._chosen, self._coefficients = chosen, coefficients
+        self.chosen, self.coefficients = chosen, coefficients
         self.flops = flops
         self.width = chosen.shape[1]
 
@@ -57,7 +57,7 @@ class Codes:
     @cached_property
     def residual(self) -> np.ndarray:
         """What the codes miss of the samples. It is zero at a missing entry."""
-        left = self._kernels.residuals(self._samples, self.atoms, self._chosen, self._coefficients)
+        left = self._kernels.residuals(self._samples, self.atoms, self.chosen, self.coefficients)
         if self.has_gaps:
             left[np.isnan(self._samples)] = 0
         return left
@@ -110,7 +110,7 @@ class Codes:
 
     @cached_property
     def _by_atom(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._kernels.by_atom(self._chosen, self._coefficients, len(self.atoms))
+        return self._kernels.by_atom(self.chosen, self.coefficients, len(self.atoms))
 
     def _users(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         starts, users, weights = self._by_atom

@@ -5,10 +5,17 @@ from __future__ import annotations
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from algorithms.commands.options import settings_of
+
+if TYPE_CHECKING:
+    from algorithms.use.inputs import Reader
+    from algorithms.use.trained import Trained
+
+MOST_COSINE = 1024  # values in a cut
 Task = StrEnum("Task", "encode decode score denoise inpaint classify")
 CODING = ("coder", "sparsity", "max_error", "penalty")
 REPAIRING = ("mask", "add_noise", "drop", "lossy", "suffix")
@@ -24,7 +31,13 @@ OPTIONS = {  # that only some tasks take
 
 def apply(
     context: typer.Context,
-    run: Annotated[Path, typer.Argument(metavar="DIR", help="A result's folder.")],
+    run: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIR",
+            help="A result's folder; or cosine, for a fixed dictionary to compare with.",
+        ),
+    ],
     source: Annotated[
         Path,
         typer.Argument(metavar="INPUT", help="A file of any format that is read, or a folder."),
@@ -37,6 +50,10 @@ def apply(
             help="Where to write. Its suffix chooses the format. For a folder, name a folder.",
         ),
     ],
+    site: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Use that site's adapted model, not the shared one."),
+    ] = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace FILE and its page.")
     ] = False,
@@ -114,9 +131,14 @@ def apply(
 
     _check_options(task, context.params)
     chosen = Coding.parse({name: context.params[name] for name in CODING})
-    result = netsim.load(run)
-    trained = Trained.of(result, trust=trust)
-    inputs = Reader.of(result, _keys(settings or [])).read(source)
+    keys = {key.removeprefix("data."): own for key, own in settings_of(settings).items()}
+    if str(run) == "cosine" and not run.exists() and site is None:
+        trained, reader = _cosine(keys)
+    else:
+        result = netsim.load(run)
+        trained = Trained.of(result, trust, site=site)
+        reader = Reader.of(result, keys, site)
+    inputs = reader.read(source)
     out = out.resolve() if out.name in ("", "..") else out
     report = out.with_name(f"{out.name}.report")
     for path in (out, report):
@@ -151,6 +173,22 @@ def apply(
     print(_printable(answer), _printable(f"Wrote {out} and {page}"), sep="\n")
 
 
+def _cosine(keys: dict[str, Any]) -> tuple[Trained, Reader]:
+    """By default for patches of 8 by 8."""
+    import math
+
+    from algorithms.data.layout import Layout
+    from algorithms.data.preparation import Preparation
+    from algorithms.use.inputs import Reader
+    from algorithms.use.trained import Trained
+    from netsim import InputError
+
+    keys = keys if keys.keys() & {"window", "patch"} else keys | {"patch": 8}
+    if not 1 < (dim := math.prod(sides := Layout.parse(keys).sides)) <= MOST_COSINE:
+        raise InputError(f"the cosine dictionary is for cuts of 2 to {MOST_COSINE:,} values")
+    return Trained.cosine(sides), Reader(Preparation(center=True), dim, keys)
+
+
 def _check_options(task: str, given: dict[str, Any]) -> None:
     import math
 
@@ -162,24 +200,6 @@ def _check_options(task: str, given: dict[str, Any]) -> None:
             raise InputError(f"--task {task} takes no {flag}")
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"{flag} should be a finite number, not {value}")
-
-
-def _keys(settings: list[str]) -> dict[str, Any]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    from netsim import InputError
-
-    keys = {}
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, as in ignore=time, not {setting!r}")
-        try:
-            keys[key.strip().removeprefix("data.")] = YAML(typ="safe").load(value)
-        except YAMLError:
-            keys[key.strip().removeprefix("data.")] = value  # as in separator=,
-    return keys
 
 
 def _printable(text: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import re
 import tempfile
 from enum import StrEnum
@@ -12,10 +11,10 @@ from typing import Annotated, Any
 
 import typer
 
-LAPS, FEWEST_STOPS, MOST_STOPS = 7, 50, 150  # past these, more laps buy little
-FOR_ACCURACY = {"rounding": 0.001, "remembered": 20}
+from algorithms.commands.options import settings_of
+
 ALL_JOINED = 32  # sites; more of them form a ring, or finding the walk would cost more than it
-ModelName = StrEnum("ModelName", "sparse nonnegative pca")
+ModelName = StrEnum("ModelName", "sparse nonnegative pca subspaces")
 
 
 def learn(
@@ -24,10 +23,21 @@ def learn(
         list[Path],
         typer.Argument(metavar="FILE...", exists=True, help="A file or a folder for each site."),
     ],
-    atoms: Annotated[int, typer.Option(min=1, help="The size of the dictionary, or pca's rank.")],
+    atoms: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            help="The size of a dictionary, the rank of pca, or the count of subspaces; by "
+            "default chosen from the data.",
+        ),
+    ] = None,
     model: Annotated[
-        ModelName, typer.Option(help="What to learn: any atoms, non-negative ones, or pca.")
-    ] = ModelName.sparse,
+        ModelName | None,
+        typer.Option(
+            help="What to learn. By default subspaces for signals and pictures, and sparse for "
+            "other samples or with --atoms."
+        ),
+    ] = None,
     sparsity: Annotated[int, typer.Option(min=1, help="The most atoms in a sample's code.")] = 3,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to store it; by default in results/.")
@@ -36,8 +46,11 @@ def learn(
         bool, typer.Option("--overwrite", help="Replace results that are there.")
     ] = False,
     center: Annotated[
-        bool, typer.Option("--center", help="Subtract from each sample its own mean.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="Subtract from each sample its own mean; by default only from subspaces' cuts."
+        ),
+    ] = None,
     normalize: Annotated[
         bool, typer.Option("--normalize", help="Then scale each sample to unit length.")
     ] = False,
@@ -57,11 +70,17 @@ def learn(
     ] = False,
     hop: Annotated[
         int | None,
-        typer.Option(help="The step from one window or patch to the next; by default its size."),
+        typer.Option(
+            help="The step from one window or patch to the next; by default its size, "
+            "and less for subspaces."
+        ),
     ] = None,
     held_out: Annotated[
         Path | None,
         typer.Option(help="A file, or a quoted pattern, to test on; by default a tenth is kept."),
+    ] = None,
+    new: Annotated[
+        Path | None, typer.Option(help="Files of persons whom no site has, to test on as well.")
     ] = None,
     init: Annotated[
         Path | None, typer.Option(help="Start from a file of atoms, or an earlier result's folder.")
@@ -70,8 +89,7 @@ def learn(
         int | None,
         typer.Option(
             min=1,
-            help=f"Visits to each site; by default about {LAPS}, "
-            f"for {FEWEST_STOPS} to {MOST_STOPS} visits in all.",
+            help="Visits to each site; by default enough for 30 to 150 visits in all.",
         ),
     ] = None,
     seed: Annotated[int, typer.Option(help="The seed of all random choices.")] = 1,
@@ -82,55 +100,58 @@ def learn(
         ),
     ] = None,
 ) -> None:
-    """Learn one model from files that stand for sites.
+    """Learn one model from files that stand for sites, adapt it at each, and say who gained.
 
     The result holds the scenario that was run, and `netsim apply` puts it to use.
     """
-    from algorithms.data.owners import natural
-    from netsim import InputError
+    import netsim
+    from algorithms.commands import defaults
 
-    paths = sorted((str(file.absolute()) for file in files), key=natural)
-    data: dict[str, Any] = {"kind": "file", "path": dict(enumerate(paths)), "held_out": held_out}
-    data |= {"center": center, "normalize": normalize}
+    paths = defaults.named(files)
+    data: dict[str, Any] = {"kind": "file", "path": paths, "held_out": held_out, "new": new}
+    data |= {"center": bool(center), "normalize": normalize}
     data |= {"window": window, "patch": patch and _sides(patch), "hop": hop, "together": together}
-    stops = min(max(LAPS * len(paths), FEWEST_STOPS), MOST_STOPS)
-    laps = laps or max(2, math.ceil(stops / len(paths)))
+    sides = [window] if window else data["patch"] or [1]
+    if max(sides) > 1 and (model == "subspaces" or model is atoms is None):
+        data |= {"center": center is not False, "hop": hop or defaults.hop(sides)}
     scenario = {
         "seed": seed,
         "topology": {
             "kind": "complete" if len(paths) <= ALL_JOINED else "ring",
             "sites": len(paths),
+            "names": list(paths),
         },
         "data": data,
-        "algorithm": _algorithm(model, atoms, sparsity, laps) | {"init": init},
         "baselines": [],
+        "adapt": len(paths) > 1,
         "evaluation": {"sites": 1},
     }
     flags = [f"--set={setting}" for setting in settings or ()]
     flags += [f"--out={out}"] * (out is not None) + ["--overwrite"] * overwrite
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "learn.yaml")
-        text = json.dumps(scenario, ensure_ascii=False, default=lambda path: str(path.absolute()))
-        file.write_text(text, encoding="utf-8")
-        netsim: Any = context.find_root().command
+
+        def write(algorithm: dict[str, Any]) -> None:
+            whole = scenario | {"algorithm": algorithm}
+            text = json.dumps(whole, ensure_ascii=False, default=lambda path: str(path.absolute()))
+            file.write_text(text, encoding="utf-8")
+
+        command: Any = context.find_root().command
         try:
-            code = netsim.main(["run", str(file), *flags], standalone_mode=False)
-        except InputError as error:  # a line of a file that the user never saw would not help
-            raise InputError(
+            block: dict[str, Any] = {"kind": model or "sparse", "atoms": atoms}
+            if atoms is None or model == "subspaces":
+                write({"kind": "relay_ksvd", "atoms": 1, "sparsity": 1})
+                of_data = {
+                    k: v for k, v in settings_of(settings).items() if not k.startswith("algorithm")
+                }
+                block = defaults.sized(model, atoms, netsim.load_task(file, set=of_data))
+            write(defaults.algorithm(block, sparsity, len(paths), laps) | {"init": init})
+            code = command.main(["run", str(file), *flags], standalone_mode=False)
+        except netsim.InputError as error:  # of a file that the user never saw
+            raise netsim.InputError(
                 re.sub(rf"{re.escape(str(file))}\S*( as changed:)? ", "", str(error))
             ) from None
     raise typer.Exit(code or 0)
-
-
-def _algorithm(model: str, atoms: int, sparsity: int, laps: int) -> dict[str, Any]:
-    """The scheme that suits the model."""
-    if model == "pca":  # one sum is exact
-        return {"kind": "tree", "model": {"kind": "pca", "rank": atoms}}
-    relay = {"iterations": laps, **FOR_ACCURACY}
-    sparse = {"atoms": atoms, "sparsity": sparsity, "pursuit": "ormp"}
-    if model == "sparse":
-        return {"kind": "relay_ksvd", **sparse, **relay}
-    return {"kind": "relay", "model": {"kind": "sparse", **sparse, "nonnegative": True}, **relay}
 
 
 def _sides(patch: str) -> list[int]:

@@ -22,7 +22,7 @@ def class_errors(
     review's (28), it is coded over all at once, and each class keeps its part of the code.
     """
     if rule == "separate":
-        return np.column_stack([model.coder(own).errors(rows) for own in classes])
+        return np.column_stack([model.coder(own).scores(rows) for own in classes])
     directions = np.concatenate([own.directions for own in classes])
     codes = model.coder(Parameters(directions)).encode(rows)
     parts = np.split(np.arange(len(directions)), len(classes))

@@ -11,9 +11,14 @@ import numpy as np
 from algorithms.coding.atoms import unit
 from algorithms.coding.coders import Coder
 from algorithms.coding.codes import Codes
+from algorithms.data.rows import Rows
+from algorithms.models.batches import OVERSHOOT, by_energy, evenly
 from algorithms.models.bounded import Bounds
 from algorithms.models.sums import Parameters, Sums
 from netsim import Plugin
+
+ADAPTING_STEPS = 60
+INERTIA = 0.3  # the share of the average usage that shortens every step in adapting
 
 
 class Model(Plugin):
@@ -48,6 +53,11 @@ class Model(Plugin):
         Only its ratios mean anything, since schemes average it. It is all zeros at the start.
         """
         return 0
+
+    @property
+    def batch(self) -> int:
+        """How many rows make one step, where a scheme takes steps on some of them."""
+        return 250
 
     def check(self, dim: int) -> None:
         """Raise `InputError` if its keys don't suit rows of this length."""
@@ -90,6 +100,37 @@ class Model(Plugin):
 
         Schemes call it early in a run, with the same `rng` at every site.
         """
+        return parameters
+
+    def for_rows(self, count: int) -> Model:
+        """The same model, made smaller if so few rows would learn it better that way."""
+        return self
+
+    def adapted(
+        self, rows: Rows, shared: Parameters, strength: float, rng: np.random.Generator
+    ) -> Parameters:
+        """`shared`, refined on one site's rows.
+
+        Each direction is pulled back to where it was, at a `strength` of 1 as hard as a thousand
+        rows pull the average one. The result is the mean of the later half of the steps.
+        """
+        model, (directions, usage) = self.thorough(), shared
+        later, draw = 0 * directions, by_energy if self.scale_free else evenly
+        for step, (batch, weight) in enumerate(draw(rows, ADAPTING_STEPS, self.batch, rng)):
+            codes = model.encode(batch, Parameters(directions, usage))
+            pull, used = (weight * sums for sums in model.pull(codes))
+            usage = (usage + used) / 2 if step else used
+            typical = usage[: len(pull)].mean()
+            anchor = typical * strength * 1000 / len(rows)
+            pull += anchor * (shared.directions - directions)
+            move = Sums(pull, usage + OVERSHOOT * anchor + INERTIA * typical).move()
+            directions = self.settled(directions + OVERSHOOT * move, directions)
+            if 2 * step >= ADAPTING_STEPS:
+                later += directions
+        return Parameters(self.settled(later, directions), usage[: len(shared.usage)])
+
+    def polished(self, rows: Rows, parameters: Parameters, rng: np.random.Generator) -> Parameters:
+        """What a lone site makes of its stochastic steps' result, with all its rows at hand."""
         return parameters
 
     def thorough(self) -> Model:

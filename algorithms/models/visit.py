@@ -9,12 +9,10 @@ import numpy as np
 
 from algorithms.coding.atoms import needless, unit
 from algorithms.data.rows import Rows
+from algorithms.models.batches import OVERSHOOT, by_energy, evenly
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters, Sums
 
-BATCH = 250  # rows
-BLOCK = 2**21  # numbers that are held as floats at once
-OVERSHOOT = 1.5  # of a direction's least-squares step, since its codes will follow it
 EARLY = 0.6  # the share of a run in which directions are renewed; the rest lets them settle
 RENEWED = 15  # one direction in so many is renewed in a visit, at most
 PARALLEL = 0.9  # the length of the mean of unit rows, above which they count as that
@@ -80,7 +78,7 @@ class Visit:
         directions, earlier = self._came.directions, self._keep * self._came.usage
         usage, recent, error, later = 0 * earlier, 0 * earlier, 0.0, 0 * directions
         draw = by_energy if model.scale_free else evenly
-        for step, (batch, weight) in enumerate(draw(rows, count, rng)):
+        for step, (batch, weight) in enumerate(draw(rows, count, model.batch, rng)):
             if not step:
                 if self._renew and earlier.any():
                     directions, earlier = self._renewed(Parameters(directions, earlier), batch, rng)
@@ -119,31 +117,14 @@ class Visit:
         return Parameters(directions, usage)
 
 
-def evenly(rows: Rows, count: int, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float]]:
-    """Batches of rows, with the weight by which their sums stand for all rows'."""
-    for _ in range(count if len(rows) else 0):
-        batch = rows.sample(rng, BATCH)
-        yield batch, len(rows) / len(batch)
-
-
-def by_energy(
-    rows: Rows, count: int, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, float]]:
-    """As `evenly`, with rows at unit length.
-
-    A row is drawn in proportion to its squared norm. That leaves the expected sums as they are,
-    and spends no work on rows that hardly count.
-    """
-    size, most = min(BATCH, len(rows)), max(BATCH, BLOCK // rows.shape[1])
-    together = count if len(rows) <= most else most // BATCH
-    for first in range(0, count if size else 0, together):
-        drawn = size * min(together, count - first)
-        block = rows.sample(rng, min(most, 4 * drawn))
-        squares = np.nansum(block**2, axis=1)
-        if total := float(squares.sum()):
-            spaced = (np.arange(drawn) + rng.random()) / drawn
-            cumulative = squares.cumsum()
-            chosen = np.searchsorted(cumulative / cumulative[-1], spaced, side="right")
-            weight = total / len(block) * len(rows) / size
-            for batch in rng.permutation(chosen).reshape(-1, size):
-                yield block[batch] / np.sqrt(squares[batch])[:, None], weight
+def learning_alone(
+    model: Model, start: np.ndarray, rows: Rows, visits: int, steps: int, rng: np.random.Generator
+) -> Iterator[Parameters]:
+    """What one site has learned after each of a few visits."""
+    first = from_rows(model, rows.sample(rng, model.size), start)
+    cargo = Cargo(first, np.zeros(model.size + model.tallies), 0.0)
+    for number in range(visits):
+        visit = Visit(model, cargo, number / (visits - 1), remembered=5, renew=True)
+        list(visit.steps(rows, steps, rng))
+        cargo = visit.result
+        yield Parameters(cargo.directions, cargo.usage)

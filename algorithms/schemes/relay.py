@@ -8,6 +8,7 @@ from pydantic import Field
 from algorithms.coding.atoms import unit
 from algorithms.common.learner import State
 from algorithms.data.rows import Rows
+from algorithms.models.sums import Parameters
 from algorithms.models.visit import Cargo, on_the_way
 from algorithms.schemes.visiting import Visiting, encoded, trial_rows
 from algorithms.tasks.representation import Representation
@@ -53,6 +54,9 @@ class Relay(Visiting):
             return came
         cargo = self.first_cargo(site, rows) if came is None else self.receive(site, state, came)
         cargo = await self.visit(site, rows, cargo, stop, stops)
+        if site.n_sites == 1 and stop + 1 == stops:
+            polished = self.model.polished(rows, Parameters(*cargo[:2]), site.rng)
+            cargo = Cargo(*polished, cargo.error)
         return encoded(cargo, self._rounding((stop + 1) / stops))
 
     def _rounding(self, progress: float) -> float:

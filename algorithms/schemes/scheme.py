@@ -56,6 +56,12 @@ class Scheme(Learner):
     def shipping(self, budget: int | None) -> Algorithm:
         return Algorithm.parse({"kind": "ship", "budget": budget} | shipped_keys(self))
 
+    def baseline(self, name: str, task: Any) -> Learner:
+        """Alone, a site learns a model of the size that suits its own rows."""
+        rows = task.training_samples // len(task.setting.hosted)
+        model = self.model.for_rows(rows) if name == "local" and not self.init else self.model
+        return self if model == self.model else self.model_copy(update={"model": model})
+
     def check_model(self, dim: int) -> None:
         try:
             self.model.check(dim)

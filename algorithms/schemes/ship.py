@@ -13,14 +13,14 @@ from pydantic import Field
 from algorithms.coding.atoms import unit
 from algorithms.coding.omp import ormp
 from algorithms.coding.packing import pack, unpack
-from algorithms.common.learner import State
+from algorithms.common.learner import Learner, State
 from algorithms.data.rows import Rows
 from algorithms.models.model import Model
 from algorithms.models.visit import Cargo
 from algorithms.schemes.relay import LEAST_STOPS, Relay
 from algorithms.schemes.visiting import SCALES, Visiting, encoded, trial_rows
 from algorithms.tasks.representation import Representation
-from netsim import Algorithm, Count, InputError, Site, Size, Topology
+from netsim import Count, InputError, Site, Size, Topology
 from netsim.protocols import Encoded, Traffic, Tree
 
 TRIAL = 500  # rows from which a site estimates the energy and the packed size of them all
@@ -176,9 +176,9 @@ class Ship(Visiting):
         numbers = min(task.training_samples * task.dim, 16 * (self.budget or math.inf))
         return super().memory(topology, task) + 8 * (4 * numbers + OWN_ROWS * task.dim)
 
-    def baseline(self, name: str, task: Representation) -> Algorithm:
+    def baseline(self, name: str, task: Representation) -> Learner:
         keys = Visiting.model_fields.keys() - {"kind", "iterations", "compression"}
-        return Relay(**{key: getattr(self, key) for key in keys})
+        return Relay(**{key: getattr(self, key) for key in keys}).baseline(name, task)
 
 
 def cheapest(model: Model, topology: Topology, task: Representation) -> list[str]:

@@ -145,12 +145,12 @@ class TreeScheme(Scheme, Renewing):
         return (topology.sites - 1) * Traffic(2 * (steps + len(sizes)), size).acknowledged()
 
     def baseline(self, name: str, task: Any) -> Learner:
-        return self.model_copy(update={"compression": None})
+        return super().baseline(name, task).model_copy(update={"compression": None})
 
 
 def at_one_site(scheme: Scheme, name: str, task: Any) -> Learner:
     """The baseline of a scheme that makes no sense alone: its model, learned from exact sums."""
-    return TreeScheme(model=scheme.model, init=scheme.init, compression=None)
+    return TreeScheme(model=scheme.model, init=scheme.init).baseline(name, task)
 
 
 class _Share(NamedTuple):

@@ -14,7 +14,8 @@ from algorithms.coding.packing import pack, unpack
 from algorithms.common.learner import State
 from algorithms.common.needs import FOR_A_TREE, Need
 from algorithms.data.rows import Rows
-from algorithms.models.visit import BATCH, BLOCK, Cargo, Visit, from_rows
+from algorithms.models.batches import BLOCK
+from algorithms.models.visit import Cargo, Visit, from_rows
 from algorithms.schemes.scheme import Scheme
 from algorithms.tasks.representation import Representation
 from netsim import Count, InputError, Site, Topology
@@ -52,7 +53,7 @@ class Visiting(Scheme):
     batched: ClassVar[bool] = True
     compresses: ClassVar[bool] = True
 
-    batches: Count = Field(800, description="Steps in the whole run, each on 250 samples.")
+    batches: Count = Field(800, description="Steps in the whole run, each on a batch of samples.")
     remembered: int = Field(
         10,
         ge=5,
@@ -113,7 +114,7 @@ class Visiting(Scheme):
 
     def memory(self, topology: Topology, task: Any) -> float:
         dictionaries = (4 * topology.sites + 8) * self.model.size * task.dim
-        return 8 * (dictionaries + 3 * max(BLOCK, BATCH * task.dim) + self.model.size**2)
+        return 8 * (dictionaries + 3 * max(BLOCK, self.model.batch * task.dim) + self.model.size**2)
 
 
 def trial_rows(task: Representation, count: int) -> np.ndarray:

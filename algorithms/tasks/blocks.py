@@ -22,6 +22,7 @@ class Blocks(Online):
     """The live sites' blocks are judged as one dictionary. A crashed site's atoms are missing."""
 
     watched: ClassVar[int | None] = None
+    adapts = False
 
     def judge(self, snapshot: Snapshot) -> dict[str, float | Mean]:
         metrics = netsim.Task.evaluate(self, snapshot)

@@ -20,6 +20,7 @@ class Discrimination(Online):
     """Sites record a `classifier` too, and each is tested on all sites' held-out samples."""
 
     headline: ClassVar[str] = "accuracy"
+    adapts = False  # the classifier is of the dictionary as it is
 
     def __init__(self, data: netsim.Data, algorithm: Any, setting: Setting) -> None:
         super().__init__(data, algorithm, setting)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from algorithms.data.rows import Rows
 from algorithms.data.samples import Samples
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
-from algorithms.models.visit import Cargo, Visit, from_rows
+from algorithms.models.visit import learning_alone
 from netsim import Setting
 
 JUDGED = 5  # sites
@@ -59,7 +60,9 @@ def _worse_than_a_rival(
         return
     ours = np.mean([model.encode(tried, own).errors() for own in judged], axis=0)
     start = Parameters(model.start(rng, data.cut_shape), np.zeros(model.size + model.tallies))
-    for rival in _learning(model, start, data.rows(largest), rng) if whole else [start]:
+    # Its first visit often settles the matter.
+    visits = learning_alone(model, start.directions, data.rows(largest), VISITS, BATCHES, rng)
+    for rival in islice(visits, 0, None, VISITS - 1) if whole else [start]:
         theirs = model.encode(tried, rival).errors()
         if _clearly_more(ours, (WORSE if whole else 1 / WORSE) * theirs, np.nansum(tried**2)):
             alone = f"worse than what site {setting.sites[largest]!r} learns alone"
@@ -67,19 +70,6 @@ def _worse_than_a_rival(
             figures = f"an error of {ours.mean():.3g} against {theirs.mean():.3g}"
             yield f"the model is {verdict}, with {figures}; {CAUSES}"
             return
-
-
-def _learning(
-    model: Model, start: Parameters, rows: Rows, rng: np.random.Generator
-) -> Iterator[Parameters]:
-    """A lone site's model after its first visit, which often settles the matter, and its last."""
-    cargo = Cargo(from_rows(model, rows.sample(rng, model.size), start.directions), start.usage, 0)
-    for number in range(VISITS):
-        visit = Visit(model, cargo, number / (VISITS - 1), remembered=5, renew=True)
-        list(visit.steps(rows, BATCHES, rng))
-        cargo = visit.result
-        if number in (0, VISITS - 1):
-            yield Parameters(cargo.directions, cargo.usage)
 
 
 def _clearly_more(ours: np.ndarray, theirs: np.ndarray, energy: float) -> bool:

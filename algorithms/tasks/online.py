@@ -27,6 +27,7 @@ class Online(Representation):
         stream = data if isinstance(data, Streamed) else None
         self.rate = stream.rate if stream else None
         self.drift = stream.drift if stream else 0.0
+        self.adapts = self.adapts and not self.drift  # or else the rows are out of date
         self.observers = stream.observers if stream else ()
         # The sites whose samples, put together, are all the samples once.
         self.sources = [

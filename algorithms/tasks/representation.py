@@ -17,6 +17,7 @@ from algorithms.models.sums import Parameters
 from algorithms.tasks import pictures
 from algorithms.tasks.denoising import denoise, psnr
 from algorithms.tasks.doubts import doubts
+from algorithms.tasks.home import AtHome, parameters_in
 from algorithms.tasks.meanings import MEANINGS
 from algorithms.tasks.shaped import shaped
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
@@ -24,12 +25,7 @@ from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
 MOST_TRAINING_ROWS = 20_000  # at a site, behind the final `paper_error` of a batched learner
 
 
-def parameters_in(state: Mapping[str, Any]) -> Parameters:
-    """Those that a site has recorded."""
-    return Parameters(unit(state["dictionary"]), state.get("usage", np.zeros(0)))
-
-
-class Representation(netsim.Task):
+class Representation(AtHome):
     """`site.data` is the site's samples, as rows. The learner's `model` scores the result.
 
     They are one float64 array, or `Rows` for a learner that sets `batched`.

@@ -26,7 +26,7 @@ def score(
     tables, notes, highest = [], list[str](), -np.inf
     for given in inputs:
         cuts, coder = given.cut(hop), coder_for(given)
-        scores = np.concatenate([coder.errors(batch) for batch in given.rows(cuts).batches()])
+        scores = np.concatenate([coder.scores(batch) for batch in given.rows(cuts).batches()])
         if np.isnan(scores).all():
             raise InputError(f"every value of {given.recording.path} is missing")
         tables.append(pd.DataFrame(_places(given, cuts) | {"score": scores}))

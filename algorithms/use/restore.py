@@ -9,6 +9,8 @@ import numpy as np
 
 from algorithms.coding.coders import Coder, Pursuit
 from algorithms.data.cuts import Cuts
+from algorithms.models.subspaces import Likeliest
+from algorithms.use.grouping import refined
 from algorithms.use.trained import Coding, Trained
 from netsim import InputError
 
@@ -48,16 +50,23 @@ class Restorer:
         self._used = self._coder(self.coding, noise if self.heeds_noise else None)
         if not isinstance(cuts, Cuts):
             return self._used.reconstruct(cuts)
+        if noise and isinstance(self._used, Likeliest):
+            first = denoise(replace(cuts, whole=self.fill(cuts)), self._used)
+            return refined(cuts, first, noise, self.center)
         denoised = replace(cuts, whole=denoise(cuts, self._used))
         return inpaint(denoised, self._for_holes())  # any that are wider than a cut
 
     def fill(self, cuts: np.ndarray | Cuts) -> np.ndarray:
         """The whole with its gaps filled, and all else as it was."""
+        holes = isinstance(cuts, Cuts) and in_stretches(np.isnan(cuts.whole))
+        coder = self._used
+        if isinstance(coder, Likeliest):  # a rough filling misses what a hole hides
+            coder = replace(coder, noise=0, tries=None if holes else coder.tries)
+        elif holes and self.coding == Coding():
+            coder = self._used = self._for_holes()
         if not isinstance(cuts, Cuts):
-            return np.where(np.isnan(cuts), self._used.reconstruct(cuts), cuts)
-        if self.coding == Coding() and in_stretches(np.isnan(cuts.whole)):
-            self._used = self._for_holes()
-        return inpaint(cuts, self._used)
+            return np.where(np.isnan(cuts), coder.reconstruct(cuts), cuts)
+        return inpaint(cuts, coder)
 
     def _coder(self, coding: Coding, noise: float | None = None) -> Coder:
         if self._pursues:

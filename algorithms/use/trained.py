@@ -16,6 +16,7 @@ from algorithms.models.model import Model
 from algorithms.models.sparse import Sparse
 from algorithms.models.sums import Parameters
 from algorithms.review.d4l import D4L, class_scores
+from algorithms.use.cosine import cosine_atoms
 from netsim import Config, Count, InputError, Result, RunError
 
 
@@ -49,8 +50,14 @@ class Trained:
     classifier: np.ndarray | None = None
 
     @classmethod
-    def of(cls, result: Result, trust: bool = False, model: Model | None = None) -> Self:
-        """From the live site nearest to the live sites' mean.
+    def of(
+        cls,
+        result: Result,
+        trust: bool = False,
+        model: Model | None = None,
+        site: str | None = None,
+    ) -> Self:
+        """The model that `site` adapted, or else that of the live site nearest to their mean.
 
         Only with `trust` is a model imported from the file or module that the result names. A
         caller that has the run's `model` can give that instead.
@@ -59,21 +66,33 @@ class Trained:
         if "dictionaries" not in arrays:
             raise InputError(f"this run of {result.algorithm} holds no dictionaries")
         dictionaries = arrays["dictionaries"]
+        model = model or _model_in(
+            algorithm.get("learner", algorithm), dictionaries.shape[1], trust
+        )
+        if site is not None:
+            return cls(model, *_adapted(arrays, site), algorithm)
         whole = np.isfinite(dictionaries).all(axis=(1, 2)) & dictionaries.any(axis=(1, 2))
         if not len(usable := np.flatnonzero(arrays["alive"] & whole)):
             raise RunError(f"no live site has a dictionary; the run is {result.status}")
         atoms = central(dictionaries[usable])
-        site = next(index for index in usable if np.array_equal(dictionaries[index], atoms))
-        classifier = arrays["classifiers"][site] if "classifiers" in arrays else None
+        place = next(index for index in usable if np.array_equal(dictionaries[index], atoms))
+        classifier = arrays["classifiers"][place] if "classifiers" in arrays else None
         return cls(
-            model or _model_in(algorithm.get("learner", algorithm), len(atoms), trust),
+            model,
             unit(atoms) if classifier is None else atoms,  # it was trained on these lengths
-            arrays["usage"][site] if "usage" in arrays else np.zeros(0),
+            arrays["usage"][place] if "usage" in arrays else np.zeros(0),
             algorithm,
             arrays.get("classes"),
             arrays.get("atom_class"),
             classifier,
         )
+
+    @classmethod
+    def cosine(cls, shape: tuple[int, ...]) -> Self:
+        """The fixed dictionary for cuts of this shape."""
+        atoms = cosine_atoms(shape)
+        model = Sparse(atoms=len(atoms), sparsity=min(3, len(atoms)))
+        return cls(model, atoms, np.zeros(0), {"kind": "cosine"})
 
     @property
     def parameters(self) -> Parameters:
@@ -126,6 +145,20 @@ class Trained:
             raise InputError(
                 f"this run of {self.algorithm['kind']} learned no classes; per_class and d4l do"
             )
+
+
+def _adapted(arrays: Mapping[str, np.ndarray], site: str) -> Parameters:
+    names = [str(own) for own in arrays["site_ids"] if f"adapted.{own}.dictionary" in arrays]
+    if not names:
+        raise InputError(
+            "this result has no adapted.npz; a run makes one with `adapt: true`", "--site"
+        )
+    if site not in names:
+        some = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+        raise InputError(f"no site {site!r} has an adapted model; these do: {some}", "--site")
+    return Parameters(
+        arrays[f"adapted.{site}.dictionary"], arrays.get(f"adapted.{site}.usage", np.zeros(0))
+    )
 
 
 def _model_in(learner: Mapping[str, Any], atoms: int, trust: bool) -> Model:

@@ -18,6 +18,7 @@ class Baseline:
     curve: Curve
     virtual_time_s: float  # of computing; moving the data is not in it
     states: dict[int, Recorded]  # of the centralized run, by step
+    last: dict[int, Recorded] | None = None  # of each site that learned alone, by index
 
 
 def run_baseline(
@@ -58,4 +59,5 @@ def run_baseline(
     for index, record in sorted(records, key=lambda pair: pair[1].step):
         observer(index, record)
     time = max((record.time_s for _, record in records), default=0)
-    return Baseline(observer.metrics(), observer.curve(), time, states)
+    last = observer.latest if name == "local" else None
+    return Baseline(observer.metrics(), observer.curve(), time, states, last)

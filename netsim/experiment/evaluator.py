@@ -17,7 +17,7 @@ from netsim.base.torch_seeds import seeded_torch
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Emulation
 from netsim.emulator.outcome import Record
-from netsim.experiment.interfaces import Algorithm, Data, Mean, Setting, Snapshot, Task
+from netsim.experiment.interfaces import Algorithm, Data, Mean, Recorded, Setting, Snapshot, Task
 from netsim.experiment.raw_data import RawSize, raw_sizes
 from netsim.experiment.scenario import Scenario
 from netsim.graphs.topology import Topology
@@ -59,6 +59,14 @@ class Evaluator:
     def ask(self, question: Callable[[Task], T]) -> T:
         """Put a question to the task, which on a cluster is not in this process."""
         return question(self.task)
+
+    def at(self, index: int, question: Callable[[Evaluator], T]) -> T:
+        """Put a question to the evaluator that has this site's data."""
+        return question(self)
+
+    def site_errors(self, index: int, state: Recorded) -> list[dict[str, Mean]]:
+        """The task's, from each machine that has data."""
+        return [self.task.site_errors(index, state)]
 
     def site_data(self, index: int) -> Any:
         return None if index in self.setting.without_data else self.task.site_data(index)

@@ -29,7 +29,16 @@ from netsim.experiment.checkpoint_file import CheckpointFile
 from netsim.experiment.clock import ClockObserver
 from netsim.experiment.evaluator import Evaluator, named_files, sha256
 from netsim.experiment.interfaces import site_layers
-from netsim.experiment.observer import JOULES, NOT_METRICS, Curve, Observer, StepObserver, Target
+from netsim.experiment.joining import Joining, judge_sites
+from netsim.experiment.observer import (
+    FINAL_SITES,
+    JOULES,
+    NOT_METRICS,
+    Curve,
+    Observer,
+    StepObserver,
+    Target,
+)
 from netsim.experiment.result import EnergySummary, PhaseTraffic, Privacy, Result, TopologySummary
 from netsim.experiment.scenario import SHIPPING, Scenario
 from netsim.experiment.sensors import sensor_warnings, site_columns
@@ -64,6 +73,10 @@ class Experiment:
         self.evaluator = self._load()
         if SHIPPING in scenario.baselines:
             check_shipping(self.evaluator)
+        if scenario.adapt and not self.evaluator.ask(attrgetter("adapts")):
+            raise InputError(
+                f"what {scenario.algorithm.kind} learns here can't be adapted", "adapt"
+            )
         self.guarantee: Guarantee | None = self.evaluator.ask(methodcaller("guarantee"))
         self.warnings = [*topology.notes, *self.evaluator.check(topology)]
         if not topology.directed and not topology.mixing.gap:
@@ -171,14 +184,30 @@ class Experiment:
             if SHIPPING in scenario.baselines and outcome.status != "interrupted":
                 progress(SHIPPING, 0, None)
                 baselines |= self._shipping(outcome.ledger.bytes.wire, warnings)
+            joining = Joining()
+            if outcome.status in ("completed", "budget"):
+                joining = self._joining(observer, baselines.get("local"), progress)
             with deferring_interrupts():
                 result = self._result(outcome, observer, scores, baselines, warnings)
+                joining.add_to(result, range(self.topology.sites))
         result.warnings += observed(scenario, result, outcome, steps)
         result.warnings += sensor_warnings(scenario.links, self.topology, outcome)
         result.wall_time_s = time.perf_counter() - started
         if self.error:
             self.error.result = result
         return result
+
+    def _joining(self, observer: Observer, local: Baseline | None, progress: Progress) -> Joining:
+        """As with `_shipping`, the run's result must outlast it. Every live site adapts."""
+        adapt, sites = bool(self.scenario.adapt), observer.final_sites()[:FINAL_SITES]
+        if adapt:
+            sites = [i for i in observer.latest.keys() - self.liars if observer.is_alive(i)]
+        shared, stage = {i: observer.latest[i] for i in sites}, functools.partial(progress, "adapt")
+        try:
+            return judge_sites(self.evaluator, shared, (local and local.last) or {}, adapt, stage)
+        except (Exception, KeyboardInterrupt) as error:
+            cause = (str(error) or "it was interrupted").splitlines()[-1]
+            return Joining(warnings=[f"{'adapting' if adapt else 'scoring'} sites failed: {cause}"])
 
     def _shipping(self, budget: int, warnings: list[str]) -> dict[str, Baseline]:
         """It follows the run, whose result must outlast whatever befalls it."""

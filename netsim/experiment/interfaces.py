@@ -187,6 +187,20 @@ class Mean(NamedTuple):
     count: Any
 
 
+class Adapted(NamedTuple):
+    """What a site ends with, once it has adapted the shared model at home.
+
+    Attributes:
+        state: The arrays of its model, under the names that sites record them by.
+        chosen: Which model that is: `shared`, `adapted` or `alone`.
+        note: A sentence to warn its owner with.
+    """
+
+    state: Recorded
+    chosen: str
+    note: str = ""
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """What sites have recorded, at one step. Mappings are by site index.
@@ -239,6 +253,7 @@ class Task:
         headline: The metric that reports lead with.
         higher_is_better: The metrics of which more is better.
         meanings: A sentence on each metric, by its name, for the reports.
+        adapts: Whether it has `adapt`.
         watched: The most sites in a `Snapshot`; None for all.
         data: What the `DataSource` loaded.
         algorithm: The scenario's `Algorithm`.
@@ -249,6 +264,7 @@ class Task:
     higher_is_better: ClassVar[frozenset[str]] = frozenset()
     meanings: ClassVar[Mapping[str, str]] = {}
     watched: ClassVar[int | None] = 100
+    adapts: bool = False
 
     def __init__(self, data: Any, algorithm: Any, setting: Setting) -> None:
         self.data, self.algorithm, self.setting = data, algorithm, setting
@@ -293,6 +309,21 @@ class Task:
     def summarize(self, metrics: dict[str, Any]) -> dict[str, float]:
         """Turn pooled metrics into numbers. Needed only if `evaluate` gave a `Mean` of arrays."""
         return metrics
+
+    def site_errors(self, index: int, state: Recorded) -> dict[str, Mean]:
+        """The error of one site's model on held-out samples, which shows whether it gained.
+
+        The keys are `own`, `others` and `new`: the site's samples, the other sites', and those of
+        persons or files that no site learned from. Each counts only those of `setting.hosted`.
+        """
+        return {}
+
+    def adapt(self, index: int, shared: Recorded, alone: Recorded | None) -> Adapted:
+        """The model that a site makes of its last state in the run, and of that learning alone.
+
+        It may read only that site's training data. `alone` is None if the site has none.
+        """
+        raise NotImplementedError
 
     def arrays(self, states: Sequence[Recorded | None]) -> dict[str, np.ndarray]:
         """What state.npz holds, from every site's last state; None if it recorded nothing.

@@ -6,7 +6,7 @@ import copy
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +20,15 @@ from netsim.emulator.outcome import Outcome, Record
 from netsim.experiment.checkpoint_file import CheckpointFile
 from netsim.experiment.evaluator import Evaluator, setting_of
 from netsim.experiment.experiment import Experiment
-from netsim.experiment.interfaces import Algorithm, Data, Snapshot, Task, site_layers
+from netsim.experiment.interfaces import (
+    Algorithm,
+    Data,
+    Mean,
+    Recorded,
+    Snapshot,
+    Task,
+    site_layers,
+)
 from netsim.experiment.observer import Observer
 from netsim.experiment.raw_data import RawSize
 from netsim.experiment.result import Result
@@ -117,6 +125,17 @@ class RemoteEvaluator(Evaluator):
     def ask(self, question: Callable[[Task], T]) -> T:
         return self._on_any(Evaluator.ask, question)
 
+    def at(self, index: int, question: Callable[[Evaluator], T]) -> T:
+        owner = self.cluster.owners[index]
+        if found := self.cluster.call(_on_evaluator, question, on=[owner]):
+            return found[owner]
+        raise RunError(f"worker {self.cluster.names[owner]} was lost")
+
+    def site_errors(self, index: int, state: Recorded) -> list[dict[str, Mean]]:
+        parts = self._on_each(lambda evaluator: evaluator.task.site_errors(index, state))
+        self.moved_bytes += len(parts) * _array_bytes(state)
+        return parts
+
     def check(self, topology: Topology) -> list[str]:
         found = self._on_each(Evaluator.check, topology)
         return list(dict.fromkeys(warning for warnings in found for warning in warnings))
@@ -131,11 +150,7 @@ class RemoteEvaluator(Evaluator):
     ) -> None:
         if index is None:
             return self._pooled.alone(algorithm, None, on_record)
-        owner = self.cluster.owners[index]
-        found = self.cluster.call(_alone, algorithm, index, on=[owner])
-        if not found:
-            raise RunError(f"worker {self.cluster.names[owner]} was lost")
-        for record in found[owner]:
+        for record in self.at(index, partial(_alone, algorithm, index)):
             self.moved_bytes += _array_bytes(record.values)
             on_record(record)
 
@@ -187,7 +202,7 @@ def _on_evaluator(service: WorkerService, method: Callable[..., Any], *arguments
     return method(service.kept, *arguments)
 
 
-def _alone(service: WorkerService, algorithm: Algorithm, index: int) -> list[Record]:
+def _alone(algorithm: Algorithm, index: int, evaluator: Evaluator) -> list[Record]:
     records: list[Record] = []
-    service.kept.alone(algorithm, index, records.append)
+    evaluator.alone(algorithm, index, records.append)
     return records

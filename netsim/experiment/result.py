@@ -258,7 +258,10 @@ class Result(_Part, Displayed):
     sites: dict[str, list[Any]] = Field(
         repr=False,
         description="A table with a row for each site: `id`, `alive`, `sent`, `received`, "
-        "`wire_bytes`, `computing_s`, `waiting_s`, `down_s`, and any coordinates.",
+        "`wire_bytes`, `computing_s`, `waiting_s`, `down_s`, and any coordinates. "
+        "A site's errors on its own held-out "
+        "samples are `own_error` with the shared model, `own_error_alone` and `own_error_adapted`. "
+        "`others_error` and `new_error` have the same three, and `chosen` says what it adapted to.",
     )
     links: dict[str, list[int]] = Field(
         repr=False,
@@ -278,7 +281,9 @@ class Result(_Part, Displayed):
         "with NaN for a site that recorded none. Some tasks add `classes`; `atom_class` or "
         "`atom_owner`, the index of each atom's class or site; `classifiers`, with the bias last; "
         "`image_shape`; or `clean_image`, `noisy_image` and `denoised_image`. With your own task, "
-        "it holds each array that sites recorded, stacked by site.",
+        "it holds each array that sites recorded, stacked by site. "
+        "Each site's adapted model is under "
+        "`adapted.SITE.`, and is stored apart, in adapted.npz.",
     )
     values: dict[Hashable, Any] = Field(
         {},

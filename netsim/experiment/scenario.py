@@ -30,6 +30,11 @@ class Scenario(Conditions):
         "`local` is each site alone. `ship_samples` spends the run's bytes on sending samples to "
         "one site.",
     )
+    adapt: bool | None = Field(
+        None,
+        description="Whether each site then refines the shared model on its own samples, sending "
+        "nothing. By default only real sites do.",
+    )
     evaluation: Evaluation = Field(
         default_factory=Evaluation, description="How the sites are scored."
     )

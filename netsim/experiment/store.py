@@ -20,7 +20,16 @@ from netsim.experiment.result import FORMAT_VERSION, Result
 from netsim.experiment.source import read_yaml, write_yaml
 
 M = TypeVar("M", bound=BaseModel)
-FILES = ("scenario.yaml", "state.npz", "result.json", "report.html", "figures", "trace.json")
+FILES = (
+    "scenario.yaml",
+    "state.npz",
+    "adapted.npz",
+    "result.json",
+    "report.html",
+    "figures",
+    "trace.json",
+)
+ADAPTED = "adapted."  # begins the names of the arrays that are in adapted.npz
 CHECKPOINT, SCRATCH = "checkpoint.pickle", ".writing-"
 
 
@@ -64,19 +73,28 @@ def write_text(path: Path, text: str) -> None:
 
 
 def save(result: Result, folder: Path) -> None:
-    """result.json comes last, so a folder that has one is complete."""
+    """result.json comes last, so a folder that has one is complete.
+
+    Sites' own models have a file of their own, since no privacy guarantee covers them.
+    """
+    own = {name: array for name, array in result.arrays.items() if name.startswith(ADAPTED)}
+    shared = {name: array for name, array in result.arrays.items() if name not in own}
     with (
         atomically(folder / "result.json") as summary,
         atomically(folder / "state.npz") as state,
         atomically(folder / "scenario.yaml") as scenario,
     ):
         scenario.write_text(write_yaml(result.scenario), encoding="utf-8")
-        np.savez(state, allow_pickle=False, **result.arrays)
+        np.savez(state, allow_pickle=False, **shared)
         # One key a line: readable, without a line for every number of a long table.
         items = json.loads(result.model_dump_json()).items()
         lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in items)
         summary.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-        (folder / "result.json").unlink(missing_ok=True)
+        for replaced in ("result.json", "adapted.npz"):
+            (folder / replaced).unlink(missing_ok=True)
+        if own:
+            with atomically(folder / "adapted.npz") as adapted:
+                np.savez(adapted, allow_pickle=False, **own)
     result.folder = folder
 
 
@@ -85,8 +103,9 @@ def load(folder: str | os.PathLike) -> Result:
     folder = Path(folder)
     with reading("a result", folder / "result.json"):
         result = read_versioned(Result, folder / "result.json", FORMAT_VERSION)
-        with np.load(folder / "state.npz", allow_pickle=False) as arrays:
-            result.arrays = dict(arrays)
+        for file in (folder / "state.npz", *folder.glob("adapted.npz")):
+            with np.load(file, allow_pickle=False) as arrays:
+                result.arrays = result.arrays | dict(arrays)
         scenario = folder / "scenario.yaml"
         result.scenario, _ = read_yaml(scenario.read_bytes(), str(scenario))
     result.folder = folder

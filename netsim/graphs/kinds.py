@@ -16,7 +16,7 @@ from netsim.base.errors import InputError
 from netsim.base.units import Count, Probability
 from netsim.graphs import field, imported  # noqa: F401
 from netsim.graphs.building import GraphKind as GraphKind
-from netsim.graphs.names import Pair, SiteName
+from netsim.graphs.names import Pair, SiteName, as_sites
 from netsim.graphs.overlay import KEPT_ROUNDS, Overlay
 from netsim.graphs.topology import Topology
 
@@ -74,35 +74,51 @@ class ErdosRenyi(_Random):
         return nx.fast_gnp_random_graph(self.sites, self.p, seed, self.directed)
 
 
-class Ring(_Sized):
+class _Named(_Sized):
+    names: tuple[SiteName, ...] = Field((), description="The sites' names, in place of numbers.")
+
+    @model_validator(mode="after")
+    def _one_name_each(self) -> Self:
+        if self.names and not len(self.names) == len(set(map(str, self.names))) == self.sites:
+            raise InputError(
+                f"should be {self.sites:,} different names, one for each site", "names"
+            )
+        return self
+
+    @property
+    def _ids(self) -> list[SiteName]:
+        return as_sites(list(map(str, self.names))) if self.names else list(range(self.sites))
+
+
+class Ring(_Named):
     """A cycle."""
 
     kind: str = "ring"
     directed: bool = Field(False, description="Whether each link goes one way only.")
 
     def draw(self, seed: int) -> nx.Graph:
-        return nx.cycle_graph(self.sites, nx.DiGraph if self.directed else nx.Graph)
+        return nx.cycle_graph(self._ids, nx.DiGraph if self.directed else nx.Graph)
 
 
-class Path(_Sized):
+class Path(_Named):
     """A line."""
 
     kind: str = "path"
 
     def draw(self, seed: int) -> nx.Graph:
-        return nx.path_graph(self.sites)
+        return nx.path_graph(self._ids)
 
 
-class Star(_Sized):
+class Star(_Named):
     """Site 0 joined to every other."""
 
     kind: str = "star"
 
     def draw(self, seed: int) -> nx.Graph:
-        return nx.star_graph(self.sites - 1)
+        return nx.star_graph(self._ids)
 
 
-class Complete(_Sized):
+class Complete(_Named):
     """Every pair joined."""
 
     kind: str = "complete"
@@ -111,7 +127,7 @@ class Complete(_Sized):
         return self.sites - 1
 
     def draw(self, seed: int) -> nx.Graph:
-        return nx.complete_graph(self.sites)
+        return nx.complete_graph(self._ids)
 
 
 class Exponential(_Sized):

@@ -11,7 +11,8 @@ from algorithms.coding.atoms import recovery, unit
 from algorithms.coding.omp import ormp
 from algorithms.common.learner import State
 from algorithms.data.rows import Rows
-from algorithms.models.visit import Cargo, by_energy
+from algorithms.models.batches import by_energy
+from algorithms.models.visit import Cargo
 from algorithms.schemes.visiting import encoded
 from algorithms.short_forms import RelayKSVD, ShipSamples
 from netsim.experiment.experiment import Experiment
@@ -115,7 +116,7 @@ def test_what_earlier_visits_left_fades_as_remembered_says(visit, kept):
 def test_drawing_by_energy_keeps_the_sums_of_all_rows():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(1000, 3)) * rng.lognormal(size=(1000, 1)) + [1, 0, 0]
-    batches = list(by_energy(Rows.of(rows), 200, rng))
+    batches = list(by_energy(Rows.of(rows), 200, 250, rng))
     mean = sum(weight * batch.T @ batch for batch, weight in batches) / 200
     np.testing.assert_allclose(mean, rows.T @ rows, atol=0.005 * (rows**2).sum())
 

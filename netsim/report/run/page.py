@@ -12,7 +12,7 @@ from netsim.experiment.source import write_yaml
 from netsim.experiment.tasks import find_task
 from netsim.report.glossary import COST_TERMS, glossary
 from netsim.report.page import Command, Content, Listing, Page, Section, remove_page, write_page
-from netsim.report.run import curves, energy, graph, sites, summary
+from netsim.report.run import curves, energy, graph, joining, sites, summary
 from netsim.report.run.trace import write_trace
 from netsim.report.tables import Tabulation
 from netsim.report.text import NOTHING, counted, duration, share
@@ -46,6 +46,7 @@ def draw_report(result: Result, folder: Path) -> list[str]:
         key_figures=list(_key_figures(result)),
         warnings=[result.cause, *result.warnings] if result.cause else result.warnings,
         sections=[
+            Section("Who gained by joining", joining.section(result)),
             Section("Accuracy", _accuracy(result)),
             Section("Energy", energy.section(result)),
             Section("Privacy", summary.privacy(result)),

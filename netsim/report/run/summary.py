@@ -11,6 +11,7 @@ import numpy as np
 from netsim.base.units import ENERGY, SIZE
 from netsim.emulator.injector import FaultSpan
 from netsim.experiment.result import PhaseTraffic, Result
+from netsim.report.run.joining import verdict
 from netsim.report.run.prediction import describe_topology
 from netsim.report.tables import Tabulation
 from netsim.report.text import NOTHING, counted, duration, finite, number, share
@@ -58,7 +59,7 @@ def is_zero_for(baseline: str, metric: str) -> bool:
 
 def answer(result: Result) -> str:
     """How the run ended, how well it did, at what cost, and what went wrong on the way."""
-    parts = _rehearsal, _ending, _achievement, _arrival, _cost, _trouble
+    parts = _rehearsal, _ending, verdict, _achievement, _arrival, _cost, _trouble
     sentences = [part(result) for part in parts]
     return " ".join(sentence for sentence in sentences if sentence)
 
@@ -89,6 +90,9 @@ def _achievement(result: Result) -> str:
     others = [f"{number(own[name])} {b}" for b, own in result.baselines.items() if name in own]
     if others and not any(is_zero_for(baseline, name) for baseline in result.baselines):
         text += f" on this one seed, against {' and '.join(others)}"
+        text += ", on all sites' held-out samples" * (
+            name == "error" and "own_error" in result.sites
+        )
     return f"{text}."
 
 

@@ -6,15 +6,25 @@ from pathlib import Path
 
 from netsim.experiment.result import Result
 from netsim.report.console import show
-from netsim.report.run import summary
+from netsim.report.run import joining, summary
 from netsim.report.tables import Tabulation
 from netsim.report.text import printable
 
-FILES = ("report.html", "figures", "trace.json", "result.json", "state.npz", "scenario.yaml")
+FILES = (
+    "report.html",
+    "figures",
+    "trace.json",
+    "result.json",
+    "state.npz",
+    "adapted.npz",
+    "scenario.yaml",
+)
 
 
 def print_result(result: Result) -> None:
     tables = [
+        joining.table(result),
+        joining.table(result, "new"),
         summary.accuracy(result),
         summary.messages(result),
         Tabulation([], [*summary.traffic_facts(result), *summary.run_facts(result)], names=2),

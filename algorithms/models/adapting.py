@@ -1,0 +1,58 @@
+"""How a site refines a shared model on its own rows, and chooses whether to. Nothing is sent."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from algorithms.data.rows import Rows
+from algorithms.models.model import Model
+from algorithms.models.sums import Parameters
+from algorithms.models.visit import learning_alone
+
+STRENGTHS = 1.0, 0.1  # with which the shared model holds its place
+FEWEST = 50  # rows to choose on
+STRETCHES, EVERY = 25, 5  # of a site's rows, in their order, one in so many is set aside
+MOST_SCORED = 10_000  # rows
+VISITS, STEPS = 12, 7  # of the trial of learning alone
+MARGIN = 0.02  # of the error, by which refining must beat learning alone
+
+
+class Choice(NamedTuple):
+    name: str  # shared, adapted or alone
+    parameters: Parameters
+
+
+def chosen(
+    model: Model,
+    rows: Rows,
+    shared: Parameters,
+    alone: Parameters | None,
+    rng: np.random.Generator,
+) -> Choice:
+    """Each way is tried on most of the rows, and scored on the rest. The best then gets them all.
+
+    The shared model has seen the rows that are set aside, which flatters it. So it is not tried as
+    it is, and a refinement must win clearly.
+    """
+    if len(rows) < FEWEST or alone is None:
+        return Choice("shared", shared)
+    # Whole stretches, since neighbouring cuts overlap.
+    aside = np.arange(len(rows)) * STRETCHES // len(rows) % EVERY == EVERY // 2
+    most = rows.take(~aside)
+    seen, unseen = (own.sample(rng, MOST_SCORED) for own in (most, rows.take(aside)))
+
+    def error(some: np.ndarray, parameters: Parameters) -> float:
+        return float(model.encode(some, parameters).errors().sum())
+
+    refined = {s: error(unseen, model.adapted(most, shared, s, rng)) for s in STRENGTHS}
+    strength = min(refined, key=refined.__getitem__)
+    lone = model.for_rows(len(rows))
+    *_, trial = learning_alone(lone, lone.start(rng, rows.shape[1:]), most, VISITS, STEPS, rng)
+    trial = lone.polished(most, trial, rng)
+    # The trial is brief, and is credited with what the full run gains by taking longer.
+    longer = min(1, error(seen, alone) / (error(seen, trial) or 1))
+    if refined[strength] < (1 - MARGIN) * longer * error(unseen, trial):
+        return Choice("adapted", model.adapted(rows, shared, strength, rng))
+    return Choice("alone", alone)

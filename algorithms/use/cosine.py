@@ -1,0 +1,24 @@
+"""The overcomplete cosine dictionary: what a site has without learning anything."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from algorithms.coding.atoms import unit
+
+
+def cosine_atoms(shape: tuple[int, ...]) -> np.ndarray:
+    """For cuts of this shape, with twice as many frequencies on each axis as it has values.
+
+    No atom is constant, since each cut's level is fitted beside its code.
+    """
+    axes = [
+        np.cos(np.pi * np.outer(np.arange(2 * side) / (2 * side), np.arange(side) + 0.5))
+        for side in shape
+        if side > 1
+    ]
+    for waves in axes:
+        waves[1:] -= waves[1:].mean(axis=1, keepdims=True)
+    return unit(functools.reduce(np.kron, axes)[1:])

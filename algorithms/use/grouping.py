@@ -1,0 +1,70 @@
+"""A second pass of denoising, in which cuts that are alike are filtered together.
+
+It follows Lebrun, Buades and Morel's non-local Bayes. A first estimate says which cuts are alike,
+and how they vary; that Gaussian then filters the noisy cuts.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from algorithms.data.cuts import Cuts
+
+GROUP = 40  # cuts
+SEARCHED = 40  # places around a cut at which its like are sought, for each of its numbers
+MOST_SEARCHED = 2**14
+CAUTION = 1.2  # on the noise's variance, since the first estimate has kept some of the noise
+
+
+def refined(noisy: Cuts, estimate: np.ndarray, noise: float, center: bool) -> np.ndarray:
+    """A better estimate of the whole. With `center`, cuts at different levels may be alike."""
+    every = (1,) * len(noisy.size)
+    guide = Cuts(estimate / noise, noisy.size, every)
+    errors = replace(guide, whole=np.nan_to_num(noisy.whole - estimate) / noise)
+    total, count = np.zeros(estimate.size), np.zeros(estimate.size)
+    for leaders, near in _neighbourhoods(guide):
+        rows = guide[near]
+        rows -= rows.mean(axis=1, keepdims=True) if center else rows.mean(axis=0)
+        rows, size = rows.astype(np.float32), min(GROUP, len(near))
+        own = np.searchsorted(near, leaders)
+        distances = np.einsum("sn,sn->s", rows, rows) - 2 * rows[own] @ rows.T
+        distances[np.arange(len(own)), own] = -np.inf  # so that every value is in some group
+        groups = np.argpartition(distances, size - 1, axis=1)[:, :size]
+        numbers, apart = near[groups].ravel(), rows[groups].astype(float)
+        apart -= apart.mean(axis=1, keepdims=True)
+        seen = apart + errors[numbers].reshape(apart.shape)
+        gram = apart @ apart.transpose(0, 2, 1) + size * CAUTION * np.eye(size)
+        filtered = np.linalg.solve(gram, apart @ seen.transpose(0, 2, 1)).transpose(0, 2, 1) @ apart
+        places = guide.places(numbers).ravel()
+        np.add.at(total, places, (filtered - apart).ravel())
+        np.add.at(count, places, 1.0)
+    return estimate + noise * (total / count).reshape(estimate.shape)
+
+
+def _neighbourhoods(cuts: Cuts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Tile by tile: the numbers of the cuts that lead a group, and of all that are near them."""
+    cut = [size > 1 for size in cuts.size]
+    side = min(SEARCHED * cuts.shape[1], MOST_SEARCHED) ** (1 / (sum(cut) or 1))
+    tile, margin = math.ceil(side / 2), math.ceil(side / 4)
+    axes = []
+    for places, size in zip(cuts.grid, cuts.size, strict=True):
+        every = np.arange(places)
+        leaders = np.union1d(every[:: max(1, size // 2)], places - 1)
+        width, more = (tile, margin) if size > 1 else (1, 0)
+        axes.append(
+            [
+                (own, every[max(0, own[0] - more) : own[-1] + more + 1])
+                for own in np.split(leaders, np.flatnonzero(np.diff(leaders // width)) + 1)
+            ]
+        )
+    for tiles in itertools.product(*axes):
+        leaders, near = (
+            np.ravel_multi_index(np.ix_(*own), cuts.grid).ravel()
+            for own in zip(*tiles, strict=True)
+        )
+        yield leaders, near

@@ -1,0 +1,110 @@
+"""Each site scored on its own rows, and adapting at home."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import orthogonal_mp
+
+import netsim
+from algorithms.coding.atoms import unit
+from algorithms.use.trained import Trained
+from netsim.report.run import joining
+
+NAMES = ["oslo", "bergen", "bodø"]
+TRUTH = unit(np.random.default_rng(0).normal(size=(3, 6, 12)))  # each site has atoms of its own
+
+
+def rows_of(site, count, seed):
+    rng = np.random.default_rng([site, seed])
+    rows = rng.normal(size=(count, 1)) * TRUTH[site][rng.integers(6, size=count)]
+    return rows + 0.02 * rng.normal(size=rows.shape)
+
+
+def scenario(folder, counts=(200, 200, 200), seed=0):
+    for kind in ("train", "test"):
+        (folder / kind).mkdir(parents=True)
+    for site, name in enumerate(NAMES):
+        np.save(folder / "train" / name, rows_of(site, counts[site], 0))
+        np.save(folder / "test" / name, rows_of(site, 40, 1 + seed))
+    np.save(folder / "new", rows_of(0, 30, 9))
+    paths = {"path": "train/*.npy", "held_out": "test/*.npy", "new": "new.npy"}
+    return {
+        "topology": {"kind": "ring", "sites": 3, "names": NAMES},
+        "data": {"kind": "file"} | {key: str(folder / path) for key, path in paths.items()},
+        "algorithm": {"kind": "lean_ksvd", "atoms": 8, "sparsity": 1, "iterations": 12},
+        "baselines": ["local"],
+        "evaluation": {"every": 100},
+        "adapt": True,
+    }
+
+
+def error(rows, atoms):
+    fit = atoms.T @ orthogonal_mp(atoms.T, rows.T, n_nonzero_coefs=1)
+    return ((rows - fit.T) ** 2).sum(axis=1).mean()
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    keys = scenario(tmp_path_factory.mktemp("sites"))
+    return keys, netsim.run(keys)
+
+
+def test_each_column_is_that_models_error_on_those_rows(run):
+    _, result = run
+    for place, name in enumerate(NAMES):
+        others = np.vstack([rows_of(site, 40, 1) for site in range(3) if site != place])
+        rows = {"own": rows_of(place, 40, 1), "others": others, "new": rows_of(0, 30, 9)}
+        models = {"": result.arrays["dictionaries"][place]}
+        models["_adapted"] = Trained.of(result, site=name).atoms
+        for kind, own in rows.items():
+            for ending, atoms in models.items():
+                found = result.sites[f"{kind}_error{ending}"][place]
+                assert found == pytest.approx(error(own, atoms))
+    alone = [result.sites[f"{kind}_error_alone"] for kind in ("own", "others")]
+    assert result.baselines["local"]["error"] == pytest.approx(np.mean(np.dot([1, 2], alone)) / 3)
+
+
+def test_the_report_owns_up_when_sharing_loses_and_adapting_wins_it_back(run):
+    keys, adapted = run
+    plain = netsim.run(keys | {"adapt": False})
+    assert plain.metrics["error"] < plain.baselines["local"]["error"]  # which looks like a gain
+    assert joining.verdict(plain).startswith("0 of 3 sites gained by joining, and 3 lost.")
+    assert "and none lost" in joining.verdict(adapted)
+    assert plain.bytes == adapted.bytes
+    assert np.array_equal(plain.arrays["dictionaries"], adapted.arrays["dictionaries"])
+    assert not [name for name in plain.arrays if name.startswith("adapted")]
+
+
+def test_the_rows_that_are_reported_have_no_say_in_the_choice(run, tmp_path):
+    other = netsim.run(scenario(tmp_path, seed=1) | {"baselines": []})
+    assert other.sites["own_error_alone"] != run[1].sites["own_error_alone"]
+    for name in NAMES:
+        key = f"adapted.{name}.dictionary"
+        assert np.array_equal(other.arrays[key], run[1].arrays[key])
+
+
+def test_a_site_with_too_few_rows_gets_the_shared_model_and_is_told(tmp_path):
+    result = netsim.run(scenario(tmp_path, counts=(200, 200, 12)))
+    assert result.sites["chosen"][2] == "shared" not in result.sites["chosen"][:2]
+    assert np.allclose(Trained.of(result, site="bodø").atoms, result.arrays["dictionaries"][2])
+    assert any(text.startswith("site bodø: fewer than 50 samples") for text in result.warnings)
+
+
+def test_under_privacy_adapted_models_are_stored_apart_and_marked(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("netsim.report.run.page.write_report", lambda *_, **__: None)
+    private = {"kind": "private_ksvd", "epsilon": 50, "atoms": 4, "sparsity": 1, "iterations": 3}
+    result = netsim.run(run[0] | {"algorithm": private}, out=tmp_path)
+    assert any("not for publishing" in text for text in result.warnings)
+    with np.load(tmp_path / "state.npz") as shared, np.load(tmp_path / "adapted.npz") as own:
+        assert not [name for name in shared if "adapted" in name]
+        assert "not for publishing" in own["adapted.warning"].item()
+    assert Trained.of(netsim.load(tmp_path), site="oslo").atoms.shape == (4, 12)
+    netsim.run(run[0] | {"adapt": False}, out=tmp_path, overwrite=True)
+    assert not (tmp_path / "adapted.npz").exists()
+
+
+def test_what_cannot_be_adapted_or_was_not_is_refused(run):
+    keys, result = run
+    with pytest.raises(netsim.InputError, match=r"no site 'paris' .* oslo, bergen, bodø"):
+        Trained.of(result, site="paris")
+    with pytest.raises(netsim.InputError, match="adapt: what partial learns"):
+        netsim.run(keys | {"algorithm": {"kind": "partial", "atoms": 6}})
