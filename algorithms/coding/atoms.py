@@ -39,8 +39,7 @@ def central(dictionaries: np.ndarray) -> np.ndarray:
 
 def turn(before: np.ndarray, after: np.ndarray) -> float:
     """The sine of the largest angle between matching rows: the norm in (27)."""
-    along = np.sum(before * after, axis=-1, keepdims=True)
-    return float(np.linalg.norm(after - along * before, axis=-1).max())
+    return float(_sines(before, after).max())
 
 
 def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
@@ -54,3 +53,16 @@ def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
     need = usage[order] * (1 - likeness.max(axis=1))
     weak = np.flatnonzero(need <= NEEDLESS * np.median(need))
     return order[weak[np.argsort(need[weak], kind="stable")]]
+
+
+def distance(atoms: np.ndarray, others: np.ndarray) -> float:
+    """The mean sine of the angles between rows, once they are paired off as well as they can be."""
+    from scipy.optimize import linear_sum_assignment
+
+    _, partners = linear_sum_assignment(np.abs(atoms @ others.T), maximize=True)
+    return float(_sines(atoms, others[partners]).mean())
+
+
+def _sines(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    along = np.sum(before * after, axis=-1, keepdims=True)
+    return np.linalg.norm(after - along * before, axis=-1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 import netsim
-from algorithms.coding.atoms import disagreement, turn, unit
+from algorithms.coding.atoms import disagreement, distance, unit
 from algorithms.coding.coders import BLOCK
 from algorithms.data.rows import AsFloats, Rows
 from algorithms.data.samples import Samples
@@ -96,7 +96,7 @@ class Classification(netsim.Task):
         found["disagreement"] = disagreement(list(atoms.values()))
         if snapshot.centralized:
             centralized = unit(self._joined(snapshot.centralized))
-            found["distance_to_centralized"] = max(turn(centralized, own) for own in scored)
+            found["distance_to_centralized"] = max(distance(centralized, own) for own in scored)
         return found | super().evaluate(snapshot)
 
     def summarize(self, metrics: dict[str, Any]) -> dict[str, float]:

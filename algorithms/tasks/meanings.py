@@ -12,8 +12,8 @@ MEANINGS = {
     "disagreement": "The largest distance of a live site's dictionary from the sites' mean, "
     "relative to the size of that mean. It is 0 when all sites hold the same.",
     "disagreement_with_crashed": "The disagreement if crashed sites count too, as they last were.",
-    "distance_to_centralized": "The sine of the largest angle between an atom and the same atom "
-    "of the centralized baseline: 0 if all coincide, and 1 if one is at right angles.",
+    "distance_to_centralized": "The mean sine of the angle between an atom and its partner in the "
+    "centralized baseline, at the furthest site. It is 0 for the same atoms in any order.",
     "accuracy": "The share of held-out samples that are classified rightly.",
     "detection": "For each class, the share of its held-out samples that are classified rightly.",
     "lowest_detection": "For each class, the detection rate of the worst site.",

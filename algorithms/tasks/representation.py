@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 import netsim
-from algorithms.coding.atoms import disagreement, recovery, turn, unit
+from algorithms.coding.atoms import disagreement, distance, recovery, unit
 from algorithms.data.rows import Rows
 from algorithms.data.samples import NoisyImage, Samples
 from algorithms.models.model import Model
@@ -34,6 +34,7 @@ class Representation(AtHome):
     meanings = MEANINGS
     higher_is_better: ClassVar[frozenset[str]] = frozenset({"recovery", "accuracy", "psnr"})
     data: Samples
+    _distance = staticmethod(distance)
 
     def __init__(self, data: netsim.Data, algorithm: Any, setting: Setting) -> None:
         if not isinstance(data, Samples):
@@ -98,8 +99,8 @@ class Representation(AtHome):
         if snapshot.centralized:
             centralized = unit(snapshot.centralized["dictionary"])
             if centralized.shape == distinct[0].directions.shape:
-                turns = (turn(centralized, own.directions) for own in distinct)
-                found["distance_to_centralized"] = max(turns)
+                apart = (self._distance(centralized, own.directions) for own in distinct)
+                found["distance_to_centralized"] = max(apart)
         return found | metrics
 
     def summarize(self, metrics: dict[str, Any]) -> dict[str, float]:
@@ -119,8 +120,9 @@ class Representation(AtHome):
 
     def _scored_training_rows(self, index: int, final: bool) -> Rows:
         rows = Rows.of(self._own(index))
-        if not final:
-            return rows.take(slice(self.setting.evaluation.samples))
+        if not final:  # evenly spread, since a picture's top is not like the rest of it
+            count = min(len(rows), self.setting.evaluation.samples)
+            return rows.take(np.arange(count) * len(rows) // max(count, 1))
         # Coding them all could take far longer than learning from some of them did.
         step = 1 + len(rows) // MOST_TRAINING_ROWS if self._batched else 1
         return rows.take(slice(None, None, step))

@@ -12,6 +12,7 @@ import networkx as nx
 import numpy as np
 
 import netsim
+from algorithms.coding.atoms import turn
 from algorithms.coding.lasso import fista, penalties
 from algorithms.tasks.representation import Representation
 from netsim import Chart, Mean, Site, Snapshot
@@ -33,6 +34,11 @@ class Stability(Representation):
     """Gives the centralized baseline the metrics `c1`, `c2` and `c3`, the worst of its run."""
 
     headline: ClassVar[str] = "distance_to_centralized"
+    meanings = Representation.meanings | {
+        headline: "The review's (27), which pairs atoms by their numbers and takes the worst: the "
+        "sine of the largest angle between an atom and that of the centralized baseline."
+    }
+    _distance = staticmethod(turn)
 
     def evaluate(self, snapshot: Snapshot) -> dict[str, float | Mean]:
         metrics = super().evaluate(snapshot)

@@ -65,11 +65,12 @@ def test_a_dictionary_that_is_not_finite_has_no_error():
     assert np.isnan(evaluate(Snapshot(states, [0], final=True))["error"])
 
 
-def test_the_distance_is_the_left_side_of_27():
+def test_the_distance_pairs_atoms_off_before_it_takes_their_angles():
     near = unit(ATOMS[0] + 0.1 * ATOMS[1]) * RNG.choice([-1, 1], size=(8, 1))
     pairs = zip(ATOMS[0], near, strict=True)
-    expected = max(np.linalg.norm(np.outer(a, a) - np.outer(b, b), 2) for a, b in pairs)
-    states = STATES | {1: {"dictionary": 3 * near}}
+    sines = [np.linalg.norm(np.outer(a, a) - np.outer(b, b), 2) for a, b in pairs]
+    assert turn(ATOMS[0], near) == pytest.approx(max(sines))  # the left side of (27)
+    expected, states = np.mean(sines), STATES | {1: {"dictionary": 3 * near[::-1]}}
     metrics = evaluate(Snapshot(states, [0, 1], final=True, centralized=STATES[0]))
     assert metrics["distance_to_centralized"] == pytest.approx(expected)
 
@@ -103,3 +104,18 @@ def test_nothing_held_out_leaves_the_training_error():
     )
     assert "error" not in result.metrics
     assert result.headline == "paper_error"
+
+
+def test_the_review_s_error_ends_its_curve_near_its_final_value(tmp_path):
+    """The rows grow, so a curve of the first ones would end far too low."""
+    np.save(tmp_path / "a.npy", RNG.normal(size=(3000, 6)) * np.linspace(1, 9, 3000)[:, None])
+    result = netsim.run(
+        {
+            "topology": {"kind": "complete", "sites": 1},
+            "data": {"kind": "file", "path": str(tmp_path / "a.npy")},
+            "algorithm": {"kind": "ksvd", "atoms": 4, "sparsity": 1, "iterations": 2},
+            "evaluation": {"samples": 500},
+            "baselines": [],
+        }
+    )
+    assert result.curve["paper_error"][-1] == pytest.approx(result.metrics["paper_error"], rel=0.05)
