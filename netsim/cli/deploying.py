@@ -160,7 +160,8 @@ def site(
             return _take_part(source, owner, tell, log_json)
         except (GaveUp, KeyboardInterrupt) as error:
             code = RESUMABLE if isinstance(error, GaveUp) else common.INTERRUPTED
-            advice = "the same command goes on from here, without --overwrite once it has begun"
+            advice = "the same command goes on from here"
+            advice += ", without --overwrite if the new run had begun" * overwrite
             tell(f"{str(error) or 'stopped'}; {advice}", "warning", exit_code=code)
         except (InputError, RunError, OSError) as error:
             if not log_json:

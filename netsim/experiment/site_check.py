@@ -121,7 +121,12 @@ def check_folder(owner: Owner) -> None:
 
 
 def _budget(experiment: SiteExperiment) -> Iterator[Finding]:
-    standing = experiment.try_account(experiment.open_checkpoint())
+    checkpoint, out = experiment.open_checkpoint(), experiment.owner.out
+    if checkpoint.kept.finished:
+        yield Finding(
+            "warning", "disk", f"the run in {out} has finished; a new one needs its own --out"
+        )
+    standing = experiment.try_account(checkpoint)
     yield Finding("ok", "budget", f"the account allows this run: {standing.summary()}")
 
 

@@ -157,7 +157,8 @@ class Owners:
             return subprocess.Popen(command, cwd=home, env=env, stdout=file, stderr=file)
 
     def said(self, site, out="out"):
-        return (self.folder / f"{site}/{out}.log").read_text()
+        log = self.folder / f"{site}/{out}.log"
+        return log.read_text() if log.exists() else ""
 
     def finish(self, processes, out="out"):
         for site, process in processes.items():

@@ -117,6 +117,28 @@ def test_all_finish_though_the_hub_is_long_away_and_then_a_site_is_killed(tmp_pa
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["lean_ksvd", "relay_ksvd", "cloud_ksvd", "async_ksvd"])
+def test_every_kind_of_method_waits_for_its_hub(tmp_path, kind):
+    algorithm = {"kind": kind, "atoms": 8, "sparsity": 2, "iterations": 30}
+    if kind == "cloud_ksvd":
+        algorithm |= {"iterations": 4, "power_iterations": 1, "consensus": {"rounds": 2}}
+    line = [["oslo", "bergen"], ["bergen", "tromso"]]
+    with ExitStack() as stack:
+        owners = stack.enter_context(consortium(tmp_path, line, algorithm=algorithm))
+        owners.launch, flags = Forked, ("--no-privacy-guarantee", "--stay", "5min")
+        slow_lines(owners, stack)
+        processes = {site: owners.start(site, *flags) for site in SITES}
+        eventually(lambda: "iteration" in owners.said("oslo"))
+        processes["bergen"].kill()
+        time.sleep(3 * owners.scenario["deploy"]["timeout"])
+        assert read_status(tmp_path / "oslo/out").state == "waiting"
+        results = owners.finish(processes | {"bergen": owners.start("bergen", *flags)})
+    assert kind in ("cloud_ksvd", "async_ksvd") or len(models(results)) == 1
+    for result in results:
+        assert result.site.took_part["bergen"][-1][1] == algorithm["iterations"] - 1
+
+
+@pytest.mark.slow
 def test_a_site_that_is_gone_is_named_and_gets_the_model_when_it_returns(tmp_path):
     with ExitStack() as stack:
         owners = stack.enter_context(consortium(tmp_path))
