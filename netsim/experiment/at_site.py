@@ -27,6 +27,7 @@ from netsim.emulator.outcome import Record
 from netsim.experiment.evaluator import Evaluator, sha256
 from netsim.experiment.experiment import Experiment, versions
 from netsim.experiment.interfaces import Recorded, Snapshot, site_layers
+from netsim.experiment.joining import Joining, judge_sites
 from netsim.experiment.owner import Owner
 from netsim.experiment.result import Result
 from netsim.experiment.scenario import Scenario
@@ -120,10 +121,12 @@ class SiteExperiment(Experiment):
             curve = [(point, self._judge(point.values, final=False)) for point in self._points]
             metrics = self._judge(kept.recorded, final=True)
             alone = self._judge(kept.alone, final=True, baseline="local")
+            joining = self._at_home(kept, tell)
         spent = account.read(self.owner.account, self.owner.new_account)
         epsilon = spent.epsilon(self.guarantee.delta) if self.guarantee else math.inf
         baselines = {"local": alone} if kept.alone else {}
         result = site_result(self, self.roster, checkpoint, metrics, baselines, curve, epsilon)
+        joining.add_to(result, [self.index])
         result.wall_time_s = time.perf_counter() - started
         return result
 
@@ -221,6 +224,19 @@ class SiteExperiment(Experiment):
             kept.alone = numeric(latest)
         except RunError as error:
             kept.warnings.append(f"the local baseline failed: {str(error).splitlines()[-1]}")
+
+    def _at_home(self, kept: Kept, tell: Tell) -> Joining:
+        """Adapt the model, and judge whether joining paid. A failure must not cost the result."""
+        task = self.evaluator.task
+        if not (kept.recorded and task.watched and task.raw_bytes(self.index)):
+            return Joining()
+        if adapt := task.adapts and self.scenario.adapt is not False:
+            tell("adapting the model to this site's data, which sends nothing")
+        shared, alone = {self.index: kept.recorded}, {self.index: kept.alone}
+        try:
+            return judge_sites(self.evaluator, shared, alone, adapt)
+        except Exception as error:
+            return Joining(warnings=[f"{'adapting' if adapt else 'scoring'} failed: {error}"])
 
     def _judge(self, state: Recorded, final: bool, baseline: str | None = None) -> dict[str, float]:
         if not state or self.evaluator.task.watched is None:

@@ -14,10 +14,11 @@ from netsim.experiment.took_part import iterations
 from netsim.report.console import show
 from netsim.report.glossary import glossary
 from netsim.report.page import Content, Listing, Page, Section, remove_page, write_page
-from netsim.report.run import curves, summary
+from netsim.report.run import curves, joining, summary
 from netsim.report.tables import Tabulation
 from netsim.report.text import counted, duration, number, printable
 
+FILES = "report.html", "result.json", "state.npz", "adapted.npz", "public", "sent.jsonl"
 LOG = (
     "sent.jsonl lists every frame that left, with its bytes. Frames are the payload, netsim's "
     "framing and whatever was sent again after a break; TLS and gRPC add to them. The phase "
@@ -26,16 +27,16 @@ LOG = (
 
 
 def print_site(result: Result, site: SiteRun) -> None:
-    tables = [summary.accuracy(result), _traffic("Sent to", site.sent_to)]
+    tables = [joining.table(result), joining.table(result, "new"), summary.accuracy(result)]
+    tables.append(_traffic("Sent to", site.sent_to))
     show(
         f"\n{_answer(result, site)}",
         *(table for table in tables if table.rows),
         *_privacy(result, site),
         *(f"warning: {warning}" for warning in result.warnings),
     )
-    print(
-        printable(f"\nFiles in {result.folder}:\n  report.html  result.json  state.npz  sent.jsonl")
-    )
+    stored = [name for name in FILES if result.folder and (result.folder / name).exists()]
+    print(printable(f"\nFiles in {result.folder}:\n  {'  '.join(stored)}"))
 
 
 def draw_site_report(result: Result, site: SiteRun, folder: Path) -> list[str]:
@@ -47,6 +48,7 @@ def draw_site_report(result: Result, site: SiteRun, folder: Path) -> list[str]:
         answer=_answer(result, site),
         warnings=result.warnings,
         sections=[
+            Section("Whether joining paid", joining.section(result)),
             Section("Accuracy on this site's own data", _progress(result)),
             Section("Who took part", _attendance(site)),
             Section("Privacy", _privacy(result, site)),
@@ -74,7 +76,9 @@ def _attendance(site: SiteRun) -> Iterator[Content]:
 
 def _answer(result: Result, site: SiteRun) -> str:
     name, text = result.headline, f"{site.name} finished"
-    if name in result.metrics:
+    if verdict := joining.verdict(result):
+        text = verdict.removesuffix(".")
+    elif name in result.metrics:
         text = f"{site.name} reached {name} {number(result.metrics[name])} on its held-out data"
         if name in (alone := result.baselines.get("local", {})):
             text += f", against {number(alone[name])} by learning alone"

@@ -75,6 +75,7 @@ class Owners:
             "seed": 1,
             "topology": {"kind": "edges", "edges": edges},
             "algorithm": algorithm,
+            "adapt": False if "baselines" in blocks else None,  # since adapting learns alone too
             **blocks,
             "data": {"kind": "file", "path": paths, **blocks.get("data", {})},
         }

@@ -48,7 +48,7 @@ def test_next_year_one_leaves_one_joins_and_they_go_on_from_the_last_model(tmp_p
     samples = sparse_samples(["oslo", "bergen", "tromso", "bodo"], 2000)
     private = {"kind": "private_ksvd", "atoms": 8, "sparsity": 2, "iterations": 20, "epsilon": 2}
     star = [["oslo", site] for site in ("bergen", "tromso", "bodo")]
-    with Owners(tmp_path, star, samples, private, baselines=[], adapt=False) as owners:
+    with Owners(tmp_path, star, samples, private, baselines=[]) as owners:
 
         def year(out, sites):
             owners.sites, owners.launch = sites, Forked

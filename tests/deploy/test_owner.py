@@ -173,6 +173,9 @@ def test_a_hub_with_no_data_sees_only_masked_sums(tmp_path):
     np.testing.assert_array_equal(hub.arrays["dictionaries"], oslo.arrays["dictionaries"])
     assert "error" not in hub.metrics
     assert "error" in oslo.baselines["local"]
+    assert oslo.sites["own_error_adapted"][0] <= 1.1 * oslo.sites["own_error_alone"][0]
+    assert "adapted.oslo.dictionary" in oslo.arrays
+    assert not [name for name in hub.arrays if name.startswith("adapted")]
 
     lines = [line for line in read_sent(tmp_path / "oslo/out") if line.get("phase") == "main"]
     masked = b"".join(base64.b64decode(it["frame"])[11 - it["payload_bytes"] :] for it in lines)
