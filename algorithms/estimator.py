@@ -68,6 +68,9 @@ class DistributedDictionaryLearning(
         The atoms from which every site starts.
     center : bool
         Take each row's own mean off before learning or coding. `reconstruct` puts it back.
+    epsilon : float, optional
+        Learn with differential privacy for each row, at delta 1e-6, with noise from the system. The
+        fitted estimator may then be published: its `result_` holds no metrics and no traffic.
     coder : {"omp", "ormp", "lasso"}, optional
         By default the one with which the run was judged. ORMP leaves a few percent less error
         than OMP. For a stored run of d4l the default gives the codes that its classifier takes.
@@ -106,6 +109,7 @@ class DistributedDictionaryLearning(
         random_state: int | np.random.RandomState | None = None,
         dict_init: ArrayLike | None = None,
         center: bool = False,
+        epsilon: float | None = None,
         coder: str | None = None,
         max_error: float | None = None,
         penalty: float | None = None,
@@ -123,6 +127,7 @@ class DistributedDictionaryLearning(
         self.random_state = random_state
         self.dict_init = dict_init
         self.center = center
+        self.epsilon = epsilon
         self.coder = coder
         self.max_error = max_error
         self.penalty = penalty
@@ -132,7 +137,8 @@ class DistributedDictionaryLearning(
         """`sites` names the site that holds each row. Without it, rows are dealt out evenly."""
         rows = self._rows(X, reset=True)
         first = None if self.dict_init is None else self._given_atoms()
-        self._rows_seen = self._learn(rows, sites, self._block(), first)
+        count = self._learn(rows, sites, self._block(), first)
+        self._rows_seen = count if self.epsilon is None else 0
         return self._pass_on_warnings()
 
     def partial_fit(self, X: ArrayLike, y: object = None, sites: ArrayLike | None = None) -> Self:
@@ -140,6 +146,10 @@ class DistributedDictionaryLearning(
 
         They move by these rows' share of all that were seen, so a small batch undoes little.
         """
+        if self.epsilon is not None:
+            raise InputError(
+                "covers one `fit`, and every `partial_fit` would spend it anew", "epsilon"
+            )
         if not hasattr(self, "components_"):
             return self.fit(X, sites=sites)
         before, sent, block = self.components_, self.traffic_, self._block()
@@ -200,7 +210,8 @@ class DistributedDictionaryLearning(
         return rows
 
     def _block(self) -> dict[str, Any]:
-        return as_block(self.algorithm or ("cloud_ksvd" if self.model is None else "tree"))
+        usual = "cloud_ksvd" if self.model is None else "tree"
+        return as_block(self.algorithm or (usual if self.epsilon is None else "private"))
 
     def _coding(self) -> Coding:
         keys = ("coder", "sparsity", "max_error", "penalty")

@@ -70,8 +70,9 @@ class PerClass(Algorithm):
 
     async def _at_once(self, site: Site) -> np.ndarray:
         def record(step: int, dictionary: np.ndarray, **others: Any) -> None:
-            for label, own in enumerate(np.split(dictionary, len(site.data))):
-                others |= of_class(label, [own])
+            arrays = [dictionary, others.pop("usage")] if "usage" in others else [dictionary]
+            for label in range(len(site.data)):
+                others |= of_class(label, [np.split(it, len(site.data))[label] for it in arrays])
             site.record(step, **others)
 
         all_classes = namespace(site, "classes", 0, data=site.data, record=record)

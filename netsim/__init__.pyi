@@ -25,6 +25,7 @@ from .experiment.interfaces import Mean as Mean
 from .experiment.interfaces import Setting as Setting
 from .experiment.interfaces import Snapshot as Snapshot
 from .experiment.interfaces import Task as Task
+from .experiment.public import public_part as public_part
 from .experiment.result import Result as Result
 from .experiment.store import load as load
 from .files.tables import Arrays as Arrays

@@ -11,6 +11,7 @@ from netsim.emulator.interrupts import deferring_interrupts
 from netsim.experiment import store
 from netsim.experiment.checkpoint_file import CheckpointFile
 from netsim.experiment.experiment import Experiment, versions
+from netsim.experiment.public import save_public_part
 from netsim.experiment.result import Result
 from netsim.experiment.source import read_yaml, write_yaml
 from netsim.sweeps.labels import leaves
@@ -65,6 +66,7 @@ class Destination:
         try:
             with deferring_interrupts():
                 folder = self._folder_for(result)
+                save_public_part(result, folder)
                 store.save(result, folder)
                 if result.status in FINISHED:
                     self._checkpoint.unlink(missing_ok=True)

@@ -16,7 +16,8 @@ PROMISED = {
         Algorithm Arrays Attack Chart Config Count Data DataSource Duration Forgery Heard InputError
         LinkModel Mean Message Outcome Overheard Packet Plugin Result RunError ScenarioPath Setting
         Site SiteFailed Size Snapshot Stalled SweepResult Table TableFormat Task Topology
-        fit_in_memory kernel load load_sweep load_task require run simulate sweep write_report
+        fit_in_memory kernel load load_sweep load_task public_part
+        require run simulate sweep write_report
     """,
     netsim.protocols: """
         Average CatchUp Channel Codec Consensus Encoded ErrorFeedback Float16 Float32 Guarantee

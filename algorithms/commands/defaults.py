@@ -65,3 +65,16 @@ def algorithm(model: dict[str, Any], sparsity: int, sites: int, laps: int | None
     if model["kind"] == "sparse":
         return {"kind": "relay_ksvd", **sparse, **relay}
     return {"kind": "relay", "model": {"kind": "sparse", **sparse, "nonnegative": True}, **relay}
+
+
+def private(usual: dict[str, Any], epsilon: float) -> dict[str, Any]:
+    """The `usual` algorithm's model, learned privately. One machine has no site to collude with."""
+    sparse = {key: usual[key] for key in ("atoms", "sparsity", "pursuit") if key in usual}
+    model = usual.get("model") or {"kind": "sparse", **sparse}
+    return {
+        "kind": "private",
+        "model": model,
+        "epsilon": epsilon,
+        "colluders": 0,
+        "system_noise": True,
+    }

@@ -92,6 +92,13 @@ def learn(
             help="Visits to each site; by default enough for 30 to 150 visits in all.",
         ),
     ] = None,
+    epsilon: Annotated[
+        float | None,
+        typer.Option(
+            help="Learn with differential privacy, and the system's noise. The model in the "
+            "result's folder `public` may then be published."
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(help="The seed of all random choices.")] = 1,
     settings: Annotated[
         list[str] | None,
@@ -107,6 +114,12 @@ def learn(
     import netsim
     from algorithms.commands import defaults
 
+    if epsilon is not None and atoms is None:
+        raise netsim.InputError(
+            "--epsilon needs --atoms: a size chosen from the data would tell of it"
+        )
+    if epsilon is not None and laps:
+        raise netsim.InputError("--epsilon learns by sums over all sites, so it takes no --laps")
     paths = defaults.named(files)
     data: dict[str, Any] = {"kind": "file", "path": paths, "held_out": held_out, "new": new}
     data |= {"center": bool(center), "normalize": normalize}
@@ -145,7 +158,9 @@ def learn(
                     k: v for k, v in settings_of(settings).items() if not k.startswith("algorithm")
                 }
                 block = defaults.sized(model, atoms, netsim.load_task(file, set=of_data))
-            write(defaults.algorithm(block, sparsity, len(paths), laps) | {"init": init})
+            algorithm = defaults.algorithm(block, sparsity, len(paths), laps)
+            algorithm = algorithm if epsilon is None else defaults.private(algorithm, epsilon)
+            write(algorithm | {"init": init})
             code = command.main(["run", str(file), *flags], standalone_mode=False)
         except netsim.InputError as error:  # of a file that the user never saw
             raise netsim.InputError(

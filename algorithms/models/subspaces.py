@@ -74,8 +74,10 @@ class Subspaces(Model):
         """Each row's projection on its likeliest subspace, once any gaps are filled."""
         mixture, whole = Mixture.of(parameters), rows
         if has_gaps(rows):
-            centred = bool(np.abs(unit(np.nan_to_num(rows)).sum(axis=1)).max() < 1e-6)
-            whole = mixture.filled(rows, centred, tries=1)
+            # Judged row by row, since privacy needs each code to depend on its own row alone.
+            centred, whole = np.abs(unit(np.nan_to_num(rows)).sum(axis=1)) < 1e-6, rows.copy()
+            for kind, own in members(centred.astype(int)):
+                whole[own] = mixture.filled(rows[own], bool(kind), tries=1)
         labels = mixture.surprises(whole).argmin(axis=1)
         coefficients = np.empty((len(rows), self.rank))
         for k, own in members(labels):

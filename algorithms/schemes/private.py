@@ -56,6 +56,11 @@ class Private(Scheme):
         None, description="A person, or a file that is cut, counts for at most so many rows."
     )
     clip: float = Field(0.3, ge=0.1, le=1, description="The longest residual of a unit sample.")
+    system_noise: bool = Field(
+        False,
+        description="Take the noise from the system in the emulator too. No run then repeats, and "
+        "the model in the result's folder `public` may be published.",
+    )
     quorum: Count | None = Field(None, description="The fewest sites that go on; by default most.")
     patience: Duration = Field(60, description="How long emulated sites wait for a quorum.")
 
@@ -77,6 +82,8 @@ class Private(Scheme):
             colluders=self.colluders,
             releases=self.iterations,
             unit="person" if self.rows_per_person else "row",
+            system_noise=self.system_noise,
+            covers_model=True,
         )
 
     @property
@@ -107,7 +114,8 @@ class Private(Scheme):
         most = self.rows_per_person or getattr(classes[0], "rows_per_person", 1)
         bounds = self._bounds(most, atoms.shape[1])
         own = {"bounds": bounds, "groups": list(_groups(classes, gaps=not bounds.final))}
-        return own | {"usage": np.zeros(len(atoms)), "last_move": 0 * atoms, "evidence": 0}
+        usage = np.zeros(self._classes * (self.model.size + self.model.tallies))
+        return super().start(site, atoms) | own | {"usage": usage, "evidence": 0}
 
     def connect(self, site: Site) -> PrivateSum:
         return PrivateSum(site, self.guarantee(), quorum=self.quorum, patience=self.patience)
@@ -125,7 +133,7 @@ class Private(Scheme):
         return done
 
     def readings(self, site: Site, state: State) -> dict[str, Any]:
-        return {"epsilon_spent": state.epsilon_spent}
+        return super().readings(site, state) | {"epsilon_spent": state.epsilon_spent}
 
     async def _next_sum(self, site: Site, secure: PrivateSum, state: State) -> None:
         """Try until a sum succeeds or the budget is spent."""
@@ -156,7 +164,11 @@ class Private(Scheme):
         with site.phase("catch_up"):
             best: Any = await secure.agree((state.evidence, *own) if state.evidence else (), worth)
         if worth(best) > 0:
-            state.evidence, target, state.usage = best[0], best[1].astype(float), best[2]
+            state.evidence, target, state.usage = (
+                best[0],
+                best[1].astype(float),
+                best[2].clip(min=0),
+            )
             pairs = zip(self._apart(target), self._apart(state.dictionary), strict=True)
             state.dictionary = np.concatenate([self.model.settled(*pair) for pair in pairs])
         state.last_move = 0 * state.dictionary
@@ -203,11 +215,11 @@ class Private(Scheme):
 
     def _follow(self, state: State, sums: Sums, noise: float, settled: float) -> None:
         """Move along a pull with this much `noise` an entry. After the search, `settled` is > 0."""
-        caution = CAUTION * noise * math.sqrt(sums.pull.shape[1])
-        step = GAIN / self.clip * Sums(sums.pull, np.maximum(sums.usage, 0) + caution).move()
+        usage, caution = sums.usage.clip(min=0), CAUTION * noise * math.sqrt(sums.pull.shape[1])
+        step = GAIN / self.clip * Sums(sums.pull, usage + caution).move()
         move = step / (1 + DECAY * settled) if settled > 0 else step + MOMENTUM * state.last_move
         state.dictionary = self.model.settled(state.dictionary + move, state.dictionary)
-        state.usage, state.last_move = sums.usage, move
+        state.usage, state.last_move = usage, move
 
     def _apart(self, array: np.ndarray) -> list[np.ndarray]:
         return np.split(array, self._classes)
@@ -219,7 +231,7 @@ class Private(Scheme):
 
     def _bounds(self, rows_per_person: int, dim: int) -> Bounds:
         bounds = self.model.bounds(self.clip, rows_per_person)
-        if bounds is None or self.model.tallies:
+        if bounds is None or (self.model.tallies and type(bounds) is Bounds):
             lacks = "its tallies" if bounds else "its sums"
             raise InputError(
                 f"{self.model.kind} has no `bounds` for {lacks}, so nothing limits how far one "

@@ -45,6 +45,10 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
         As for `DistributedDictionaryLearning`.
     topology, links, faults, center : various
         As for `DistributedDictionaryLearning`.
+    epsilon : float, optional
+        As for `DistributedDictionaryLearning`. A row's label is protected with it.
+    classes : array, optional
+        All labels that may occur. `epsilon` needs them, since those found in `y` give rows away.
 
     Attributes
     ----------
@@ -69,6 +73,8 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
         faults: list[Settings] | None = None,
         random_state: int | np.random.RandomState | None = None,
         center: bool = False,
+        epsilon: float | None = None,
+        classes: ArrayLike | None = None,
     ) -> None:
         self.n_components = n_components
         self.sparsity = sparsity
@@ -81,14 +87,25 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
         self.faults = faults
         self.random_state = random_state
         self.center = center
+        self.epsilon = epsilon
+        self.classes = classes
 
     def fit(self, X: ArrayLike, y: ArrayLike, sites: ArrayLike | None = None) -> Self:
         """`sites` names the site that holds each row. Without it, rows are dealt out evenly."""
         rows, labels = validate_data(self, X, y, dtype=np.float64, order="C", ensure_min_features=2)
         check_classification_targets(labels)
-        if len(classes := np.unique(labels)) < 2:
+        if self.classes is None and self.epsilon is not None:
+            raise InputError(
+                "give these with `epsilon`; those in y would give rows away", "classes"
+            )
+        classes = np.unique(labels if self.classes is None else self.classes)
+        if len(strange := np.setdiff1d(labels, classes)):
+            raise InputError(f"has the label {strange[0]}, which is not in `classes`", "y")
+        if len(classes) < 2:
             raise InputError("has only one class, so there is nothing to tell apart", "y")
-        self._run(self._algorithm(rows.shape[1]), rows, sites, labels)
+        self._run(
+            self._algorithm(rows.shape[1]), rows, sites, np.searchsorted(classes, labels), classes
+        )
         self.classes_ = classes
         return self._pass_on_warnings()
 
@@ -133,10 +150,9 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
             return self._sized(block, atoms, sparsity)
         if kind != "per_class":
             raise InputError(f"should be per_class or d4l, not {kind!r}", "algorithm")
-        block = {
-            "rule": "separate",
-            "learner": "lean_ksvd" if self.model is None else "tree",
-        } | block
+        learner = "lean_ksvd" if self.model is None else "tree"
+        learner = learner if self.epsilon is None else "private"
+        block = {"rule": "separate", "learner": learner} | block
         return block | {"learner": self._sized(as_block(block["learner"]), atoms, sparsity)}
 
     def __sklearn_tags__(self) -> Tags:

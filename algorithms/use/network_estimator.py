@@ -18,13 +18,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import netsim
+from algorithms.data.lots import drawn
 from algorithms.data.owners import rows_by_site
 from algorithms.data.preparation import Preparation
 from algorithms.data.samples import Samples, hold_out
 from algorithms.data.split import Split
 from algorithms.models.model import Model
 from algorithms.use.trained import Trained
-from netsim import InputError, Result, Setting
+from netsim import InputError, Result, RunError, Setting
 
 Settings = Mapping[str, Any]
 ModelChoice = str | Settings | Model | None
@@ -47,6 +48,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
     faults: list[Settings] | None
     random_state: int | np.random.RandomState | None
     center: bool
+    epsilon: float | None
 
     def prepare(self, X: ArrayLike) -> np.ndarray:
         """Rows as a stored run's data held them, scaled and centred as that run did.
@@ -74,7 +76,9 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         rows: np.ndarray,
         sites: ArrayLike | None,
         labels: np.ndarray | None = None,
+        classes: ArrayLike = (),
     ) -> None:
+        """`labels` are places in `classes`."""
         homes = None
         if sites is not None:
             homes = np.asarray(sites).astype(str)
@@ -89,17 +93,22 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
                 "topology": self._topology(homes),
                 "links": dict(self.links or {}),
                 "faults": list(self.faults or ()),
-                "data": _Rows(rows=self._centred(rows), homes=homes, labels=labels),
+                "data": _Rows(rows=self._centred(rows), homes=homes, labels=labels, names=classes),
                 "algorithm": algorithm,
                 "baselines": [],
                 "evaluation": {"holdout": 0} | ({} if labels is None else {"samples": SCORED}),
             }
         )
         model = algorithm.get("learner", algorithm).get("model")
+        self._warnings = result.warnings
+        if self.epsilon is not None:  # so that the fitted estimator may be published whole
+            if not (public := netsim.public_part(result)):
+                raise RunError(f"the private run gave no model; it ended as {result.status}")
+            result = public
         self._adopt(result, Trained.of(result, model=model))
 
     def _pass_on_warnings(self) -> Self:
-        for warning in self.result_.warnings:
+        for warning in vars(self).pop("_warnings"):
             warnings.warn(warning, stacklevel=3)  # at the caller of `fit`
         return self
 
@@ -112,6 +121,10 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             if key in block:
                 raise InputError(f"give this as the estimator's `{parameter}`", "algorithm", key)
         sized = dict(block) | ({} if self.max_iter is None else {"iterations": self.max_iter})
+        if self.epsilon is not None:
+            if block.get("kind") not in ("private", "private_ksvd"):
+                raise InputError(f"{block.get('kind')} takes no epsilon; use private", "algorithm")
+            sized = {"colluders": 0} | sized | {"epsilon": self.epsilon, "system_noise": True}
         if "model" in block:
             raise InputError("give this as the estimator's `model`", "algorithm", "model")
         if block.get("kind") in SCHEMES:
@@ -158,7 +171,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = self.components_.shape[1]
         self.site_components_ = result.arrays["dictionaries"]
         self.site_ids_ = result.arrays["site_ids"]
-        self.n_iter_ = int(result.curve["step"][-1] or 0) + 1
+        self.n_iter_ = int(result.curve.get("step", [0])[-1] or 0) + 1
         self.traffic_ = {
             "messages": result.messages.sent,
             "payload_bytes": result.bytes.payload,
@@ -213,10 +226,14 @@ class _Rows(netsim.DataSource):
     rows: Any = Field(exclude=True)
     homes: Any = Field(exclude=True)
     labels: Any = Field(exclude=True)
+    names: Any = Field(exclude=True)  # of the classes
 
     def load(self, setting: Setting) -> Samples:
-        if self.homes is None:
-            shares, notes = Split().deal(setting, len(self.rows), None), list[str]()
+        if self.homes is None and setting.private:
+            lots = drawn(setting, "split", self.rows)
+            shares, notes = Split().deal_by_lot(setting, lots, None, 0), list[str]()
+        elif self.homes is None:
+            shares, notes = Split().deal(setting, len(self.rows), None), []
         else:
             shares, notes = rows_by_site(self.homes, setting.sites)
         rows = {index: self.rows[shares[index]] for index in setting.hosted}
@@ -225,11 +242,11 @@ class _Rows(netsim.DataSource):
         samples = hold_out(setting, rows, notes=[] if numbered else notes, missing=missing)
         if self.labels is None:
             return samples
-        classes, labels = np.unique(self.labels, return_inverse=True)
+        labels = self.labels
         some = {index: shares[index][:: 1 + len(own) // SCORED] for index, own in rows.items()}
         return replace(
             samples,
-            classes=[str(name) for name in classes],
+            classes=[str(name) for name in self.names],
             labels={index: labels[shares[index]] for index in rows},
             held_out={index: self.rows[own] for index, own in some.items()},
             held_out_labels={index: labels[own] for index, own in some.items()},

@@ -45,6 +45,8 @@ def report(
         print(printable(f"Wrote {folder / 'report.html'}"))
         return
     result = _load(folder)
+    if result.backend == "public":
+        raise InputError(f"{folder} holds only a model, with no run to report on; see `apply`")
     store.check_destination(folder, overwrite=True)
     if trust:
         import_task(result.task)

@@ -114,12 +114,14 @@ class Privacy(Guarantee):
             "The observer's metrics, baselines and sizes of the data are taken from the samples "
             "without noise, so this report lies outside the guarantee."
         )
+        seeded = seeded and not guarantee.system_noise
         if seeded:
             limits += (
                 " An emulated run's keys and noise follow from its seed, so it shows what privacy "
                 "costs, but hides nothing from anyone who knows the seed."
             )
-        return cls(**dict(guarantee), summary=guarantee.statement(), limits=limits)
+        keys = dict(guarantee) | {"system_noise": not seeded}
+        return cls(**keys, summary=guarantee.statement(), limits=limits)
 
 
 class SiteRun(_Part):
@@ -222,7 +224,10 @@ class Result(_Part, Displayed):
         None, description="What the sites spent, if `links.energy` is set."
     )
     privacy: Privacy | None = Field(None, description="The algorithm's guarantee, if it gives one.")
-    backend: str = Field("emulator", description="`emulator`, `dask`, or `site` for a real site.")
+    backend: str = Field(
+        "emulator",
+        description="`emulator`; `dask`; `site`, for a real site; or `public`, for a model alone.",
+    )
     site: SiteRun | None = Field(None, description="Further facts, at a real site.")
     evaluation_bytes: int = Field(
         0, description="On Dask, bytes moved only to score the sites. They are not in `bytes`."

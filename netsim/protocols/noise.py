@@ -7,31 +7,31 @@ the draw, whatever the later bits are. Otherwise more bits are drawn.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from netsim.site.secrets import Secrets
-
+Random = Callable[[int], bytes]  # gives so many secret bytes
 FIRST = np.dtype("<u4")  # bits, which settle all but about one draw in a hundred million
 MARGIN = 1e-10  # in deviations, for the error of `ndtri`, which is under 1e-14
 
 
-def rounded_normal(secrets: Secrets, centres: np.ndarray, deviation: float) -> np.ndarray:
+def rounded_normal(random: Random, centres: np.ndarray, deviation: float) -> np.ndarray:
     """The whole number nearest to each centre plus its noise. `centres` has one axis."""
     from scipy.special import ndtri
 
     whole = np.rint(centres)
     parts, bits = centres - whole, 8 * FIRST.itemsize  # this subtraction is exact
-    words = np.frombuffer(secrets.random(FIRST.itemsize * len(parts)), FIRST)
+    words = np.frombuffer(random(FIRST.itemsize * len(parts)), FIRST)
     draws = np.rint(parts + deviation * (ndtri(words / 2.0**bits) - MARGIN))
     highest = np.rint(parts + deviation * (ndtri((words + 1.0) / 2.0**bits) + MARGIN))
     for place in np.flatnonzero(draws != highest):
-        draws[place] = _settled(secrets, float(parts[place]), deviation, int(words[place]), bits)
+        draws[place] = _settled(random, float(parts[place]), deviation, int(words[place]), bits)
     return whole.astype(np.int64) + draws.astype(np.int64)
 
 
-def _settled(secrets: Secrets, centre: float, deviation: float, word: int, bits: int) -> int:
+def _settled(random: Random, centre: float, deviation: float, word: int, bits: int) -> int:
     """One draw whose uniform number begins with the `bits` of `word`."""
     from mpmath import MPContext
 
@@ -42,7 +42,7 @@ def _settled(secrets: Secrets, centre: float, deviation: float, word: int, bits:
         return exact.ldexp(exact.ncdf(draw + 0.5, centre, deviation), bits)
 
     while True:
-        word, bits = word << 64 | int.from_bytes(secrets.random(8)), bits + 64
+        word, bits = word << 64 | int.from_bytes(random(8)), bits + 64
         exact.prec = bits + 64
         while edge(draw) < word:
             draw += 1

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import os
 from typing import Literal
 
 import numpy as np
@@ -37,6 +38,12 @@ class Guarantee(Config):
     colluders: int = Field(1, ge=0, description="The most sites that may pool what they know.")
     releases: Count = Field(1, description="The sums, failed ones too, that share the budget.")
     unit: Literal["row", "person", "file"] = Field("row", description="One protected individual.")
+    system_noise: bool = Field(
+        False, description="Whether noise comes from the system, and not from an emulator's seed."
+    )
+    covers_model: bool = Field(
+        False, description="Whether the recorded dictionary follows from the noisy totals alone."
+    )
 
     @property
     def mu(self) -> float:
@@ -125,7 +132,8 @@ class PrivateSum(MaskedTree):
         spent = self._account["spent"] + guarantee.mu**2 * releases / guarantee.releases
         self._site.storage[ACCOUNT] = {"next": self.attempts + releases, "spent": spent}
         self.attempts += releases - 1  # the sum itself takes the last of these numbers
-        noisy = functools.partial(rounded_normal, self._site.secrets, deviation=STEPS)
+        random = os.urandom if guarantee.system_noise else self._site.secrets.random
+        noisy = functools.partial(rounded_normal, random, deviation=STEPS)
         return await self._add(steps, grid, noisy, COARSE * STEPS * math.sqrt(self.members))
 
     @staticmethod

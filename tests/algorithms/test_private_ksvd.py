@@ -12,6 +12,8 @@ import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.omp import omp
 from algorithms.models.bounded import Bounds, directions
+from algorithms.models.model import Model
+from algorithms.models.sums import Parameters
 from algorithms.short_forms import PrivateKSVD
 from netsim.experiment.experiment import Experiment
 from netsim.experiment.source import Source
@@ -81,6 +83,28 @@ def test_one_person_moves_a_sum_by_at_most_one_however_many_rows(most):
         after = sums(more[0], atoms, bounds, more[1])
         moves.append(np.linalg.norm(after - sums(rows, atoms, bounds, persons)))
     assert 0.95 < np.max(moves) <= 1 + 1e-9
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"kind": "sparse", "atoms": 9},
+        {"kind": "sparse", "atoms": 9, "pursuit": "ormp"},
+        {"kind": "sparse", "atoms": 9, "nonnegative": True},
+        {"kind": "subspaces", "count": 3, "rank": 2},
+    ],
+)
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_no_model_lets_one_row_change_the_codes_of_others(model, gaps):
+    """Such as by being the only one with a gap, or the only one that is not centred."""
+    rng, model = np.random.default_rng(0), Model.parse(model)
+    rows = np.where(rng.random((300, 8)) < gaps, np.nan, rng.normal(size=(300, 8)))
+    rows = directions(rows - np.nanmean(rows, axis=1, keepdims=True))
+    parameters = Parameters(model.start(rng, (8,)), rng.random(model.size + model.tallies))
+    before = model.encode(rows, parameters).dense()
+    for odd in ([1] * 8, [np.nan, *range(7)], [np.nan] * 8, [0] * 8):
+        after = model.encode(np.vstack([directions([odd]), rows]), parameters).dense()
+        np.testing.assert_allclose(after[1:], before, atol=1e-9)
 
 
 def test_sums_are_those_of_the_formula():

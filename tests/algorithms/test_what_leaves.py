@@ -68,8 +68,8 @@ def messages(folder, case, seed, other):
 def _fixed_totals(monkeypatch):
     """Each site masks its noise alone. So even the masked bytes have to be the same."""
 
-    def without_data(secrets, centres, deviation):
-        return noise.rounded_normal(secrets, np.full(len(centres), 99.0), deviation)
+    def without_data(random, centres, deviation):
+        return noise.rounded_normal(random, np.full(len(centres), 99.0), deviation)
 
     monkeypatch.setattr(privacy, "rounded_normal", without_data)
 

@@ -5,6 +5,7 @@
 The folder holds photos/ and ecg/. Finished runs are kept, so it can be stopped and started again.
 """
 
+import itertools
 import json
 import os
 import sys
@@ -22,8 +23,6 @@ TITLES = {
     "photos": "Photographs, 100,000 rows",
     "ecg": "ECG, 18,000 rows",
 }
-# The root goes first, and the other nine one by one, so that each crash can cost an attempt.
-CRASHES = [{"kind": "crash", "sites": [10 * n], "at": {"iteration": 3 + 3 * n}} for n in range(10)]
 
 
 def scenario(name):
@@ -44,6 +43,14 @@ def scenario(name):
     return blocks, {"atoms": 128, "sparsity": 5}
 
 
+def crashes(sites):
+    """A tenth of the sites, the root first, one by one, so that each crash can cost a release."""
+    return [
+        {"kind": "crash", "sites": [10 * n], "at": {"iteration": 3 + 3 * n}}
+        for n in range(-(-sites // 10))
+    ]
+
+
 def measure(name, case, seed):
     """`case` is an epsilon, "faults", or the name of a baseline, which `relay_ksvd` learns."""
     blocks, size = scenario(name)
@@ -53,9 +60,13 @@ def measure(name, case, seed):
             blocks | {"algorithm": {"kind": "relay_ksvd", **size}, "baselines": [case]}
         )
         return {"error": result.baselines[case]["error"]}
-    if case == "faults":  # a sparser graph has fewer messages to emulate, and the same calm error
-        blocks["topology"]["p"] = 0.1
-        blocks |= {"faults": CRASHES, "links": blocks["links"] | {"loss": 0.1}}
+    if case == "faults":
+        if (
+            name == "paper"
+        ):  # a sparser graph has fewer messages to emulate, and the same calm error
+            blocks["topology"]["p"] = 0.1
+        blocks["links"] = blocks.get("links", {}) | {"loss": 0.1}
+        blocks["faults"] = crashes(blocks["topology"]["sites"])
     epsilon = 1 if case == "faults" else case
     result = netsim.run(
         blocks | {"algorithm": {"kind": "private_ksvd", **size, "epsilon": epsilon}}
@@ -100,8 +111,7 @@ def draw(folder):
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    cases = [(name, case) for name in TITLES for case in (*EPSILONS, "centralized", "local")]
-    for name, case in [*cases, ("paper", "faults")]:
+    for case, name in itertools.product((1, "faults", 0.3, 3, 8, "centralized", "local"), TITLES):
         means = (f"{key} {it.mean():.4g}" for key, it in runs(folder, name, case).items())
         print(f"{name:7}{case!s:12}", *means, sep="  ", flush=True)
     draw(folder)

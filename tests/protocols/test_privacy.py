@@ -91,16 +91,9 @@ def test_summed_noise_has_the_accounted_variance(shares, sites, colluders):
     assert abs(np.corrcoef(totals)[0, 1]) < 0.03
 
 
-class Digits:
-    """Secrets that spell out one uniform number, whose first word is read lowest byte first."""
-
-    def __init__(self, number):
-        self.random = io.BytesIO(number[:4][::-1] + number[4:]).read
-
-
 @pytest.mark.parametrize("centre", [0, 0.5, -0.37, 2.0**51 + 0.5])
 def test_draws_follow_the_rounded_normal_law(centre):
-    draws = noise.rounded_normal(SeededSecrets(1, 0, 0), np.full(200_000, centre), STEPS)
+    draws = noise.rounded_normal(SeededSecrets(1, 0, 0).random, np.full(200_000, centre), STEPS)
     offsets = np.clip(draws - math.floor(centre), -9, 9)
     edges = [-np.inf, *np.arange(-8.5, 9), np.inf]
     law = np.diff(stats.norm.cdf(edges, centre % 1, STEPS))
@@ -113,8 +106,9 @@ def test_a_draw_is_exact_at_a_hair_from_the_edge_and_has_no_last_tail(edge, side
     """The uniform number is that of the edge between two draws, but for its 400th bit."""
     with mpmath.workprec(500):
         uniform = int(mpmath.ncdf(edge, 0.25, STEPS) * 2**400) + 2 * side
-    digits = Digits(uniform.to_bytes(50) + bytes(16))
-    assert noise.rounded_normal(digits, np.array([0.25]), STEPS) == [edge + side / 2]
+    digits = uniform.to_bytes(50) + bytes(16)
+    random = io.BytesIO(digits[:4][::-1] + digits[4:]).read  # the first word is little-endian
+    assert noise.rounded_normal(random, np.array([0.25]), STEPS) == [edge + side / 2]
 
 
 def test_the_quick_inverse_is_well_within_its_margin():

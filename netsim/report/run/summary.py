@@ -67,6 +67,13 @@ def answer(result: Result) -> str:
 def _rehearsal(result: Result) -> str:
     if not result.privacy or result.backend == "site":
         return ""
+    if result.privacy.system_noise:
+        shown = (
+            "only the folder public may be published"
+            if result.privacy.covers_model
+            else "keep it secret"
+        )
+        return f"This report lies outside the run's privacy guarantee, so {shown}."
     return "This run is a rehearsal, and is not private: its noise follows from its stored seed."
 
 

@@ -42,6 +42,6 @@ def print_result(result: Result) -> None:
 
 def print_files(folder: Path) -> None:
     """Not wrapped, so that the path can be copied."""
-    paths = [folder / name for name in FILES]
+    paths = [folder / name for name in (*FILES, "public")]
     names = [path.name + "/" * path.is_dir() for path in paths if path.exists()]
     print(printable(f"\nFiles in {folder}:\n  {'  '.join(names)}"))
