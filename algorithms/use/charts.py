@@ -21,8 +21,9 @@ MISSING = (0.8, 0.1, 0.2)  # the colour of a missing pixel
 INKS = ("black", "#a0a0a0", "#0072b2")  # counted from the end: the result, the input, the original
 
 
-def side_by_side(given: Input, versions: Versions, title: str) -> Chart:
-    """Values that are arranged like a recording's. Of rows, the first few are shown."""
+def side_by_side(given: Input, versions: Versions, start: int) -> Chart:
+    """A tile that begins at `start` on the first axis. Of rows, the first few are shown."""
+    title = "Before and after"
     if given.kind == "rows":
         rows = {name: own[:ROWS].reshape(len(own[:ROWS]), -1) for name, own in versions.items()}
         return some_rows(rows, given, title)
@@ -33,7 +34,7 @@ def side_by_side(given: Input, versions: Versions, title: str) -> Chart:
     place = np.unravel_index(totals.argmax(), totals.shape)
     versions = {name: own[place] for name, own in versions.items()}
     if given.kind == "signal":
-        return _signal(versions, change[place], given, title)
+        return _signal(versions, change[place], given, 0 if stacked else start, title)
     if not given.recording.colour:
         channel = change[place].sum(axis=(0, 1)).argmax()
         versions = {name: own[..., channel] for name, own in versions.items()}
@@ -77,12 +78,13 @@ def _colours(pixels: np.ndarray, low: float, high: float) -> np.ndarray:
     return np.where(np.isnan(shades).any(axis=2, keepdims=True), MISSING, shades)
 
 
-def _signal(versions: Versions, change: np.ndarray, given: Input, title: str) -> Chart:
+def _signal(versions: Versions, change: np.ndarray, given: Input, start: int, title: str) -> Chart:
     window, names = given.layout.window or 1, given.recording.channels
     peak, channel = np.unravel_index(change.argmax(), change.shape)
     first = max(0, min(int(peak) - WINDOWS * window // 2, len(change) - WINDOWS * window))
     time = np.arange(first, min(len(change), first + WINDOWS * window))
     shown = {name: signal[time, channel] for name, signal in versions.items()}
+    time += start
 
     def draw(figure: Figure) -> None:
         grid = figure.subplots(len(shown), sharex=True, sharey=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from algorithms.data.cuts import Cuts
 from algorithms.data.formats import suffix
-from algorithms.data.layout import Layout
+from algorithms.data.layout import Layout, Stretch
 from algorithms.data.pixels import in_grey
 from algorithms.data.preparation import Preparation
 from algorithms.data.reading import BY_PLACE, Folder, read
@@ -34,6 +34,7 @@ class Input:
     layout: Layout
     preparation: Preparation
     image_shape: tuple[int, ...] = ()  # of one row, if that is a picture
+    missing: int = 0  # values
     place: Path | None = None  # within the folder that it is from
 
     @property
@@ -52,12 +53,15 @@ class Input:
         scale = self.preparation.full_scale and own.typed and full_range(own.values.dtype)
         return float(scale.per_unit[0]) if scale and not own.scale else 1.0
 
-    def cut(self, hop: int | None) -> list[Cuts]:
-        """The run's cuts, and further ones that reach the far edges."""
+    def checked(self, hop: int | None) -> int | None:
         if hop and self.layout.sides and hop > (shortest := min(self.layout.sides)):
             raise InputError(f"a hop of {hop} would leave gaps; it can be {shortest} at most")
+        return hop
+
+    def cut(self, hop: int | None) -> list[Cuts]:
+        """The run's cuts, and further ones that reach the far edges."""
         recording = replace(self.recording, full_scale=self.unit != 1)
-        return self.layout.cut(recording, hop, cover=True)
+        return self.layout.cut(recording, self.checked(hop), cover=True)
 
     def rows(self, cuts: list[Cuts]) -> Rows:
         """Those cuts as the model sees them. They come at full scale already."""
@@ -126,7 +130,6 @@ class Reader:
         if not layout.sides:
             recording, layout = self._with_a_cut(recording, layout)
         recording = layout.named(recording)
-        recording.count_missing()
         self._check_like_the_run(recording)
         preparation = self._preparation.model_copy(update=layout.model_dump(include=CUT_KEYS))
         whole = recording.arranged()
@@ -134,7 +137,7 @@ class Reader:
             channels = 3 if layout.color else whole.shape[-1]
             shape = (*whole.shape[:-3], *(layout.resize or whole.shape[-3:-1]), channels)
             whole = np.broadcast_to(0, shape)
-        cuts = layout.cuts(whole, cover=True)
+        cuts = layout.cuts(whole[longest_first(layout, recording)[0]], cover=True)
         if cuts.shape[1] != self._dim:
             rows = (
                 f"cuts of {cuts.shape[1]:,}"
@@ -150,7 +153,7 @@ class Reader:
                 f"{path}, of shape {whole.shape[:-1]}, is smaller than one cut of {layout.sides}"
             )
         shape = layout.image_shape(cuts) or self._image_shape
-        return Input(recording, layout, preparation, shape)
+        return Input(recording, layout, preparation, shape, recording.count_missing())
 
     def _with_a_cut(self, recording: Recording, layout: Layout) -> tuple[Recording, Layout]:
         """A run on ready-made rows also serves what can only be a picture or a signal."""
@@ -235,6 +238,10 @@ class _Lenient(Layout):
             return table.width not in (1, self.dim) and column <= table.width
         names = [own.casefold() for own in (*table.headings, *table.vectors)]
         return column.casefold() in names or ("*" in column and bool(table.headings))
+
+
+def longest_first(layout: Layout, recording: Recording) -> list[Stretch]:
+    return sorted(layout.stretches(recording), key=lambda rows: -getattr(rows, "size", 0))
 
 
 def read_mask(path: Path, given: Input) -> np.ndarray:

@@ -6,21 +6,31 @@ import itertools
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from algorithms.data.cuts import Cuts
 
 TILE = 2**21  # values, beside its margins
 
-Where = tuple[slice, ...]
-
 
 class Tile(NamedTuple):
-    outer: Where  # with margins that hold every cut that touches the core
-    core: Where
-    inner: Where  # the core, counted within the outer part
+    """Three indexes into a recording's arranged values."""
+
+    outer: tuple  # with margins that hold every cut that touches the core
+    core: tuple
+    inner: tuple  # the core, counted within the outer part
+
+    def among(self, rows: np.ndarray) -> Tile:
+        """The same, where the first axis runs through these rows of a table."""
+        outer, core = ((rows[own[0]], *own[1:]) for own in (self.outer, self.core))
+        return Tile(outer, core, self.inner)
 
 
 def tiles(cuts: Cuts) -> list[Tile]:
-    """Each begins where a cut does, so it has the same cuts as the whole. None splits channels."""
+    """Each begins where a cut does, so it has the same cuts as the whole. None splits channels.
+
+    Those in the middle come first, since a scan's edges are blank.
+    """
     shape, piece = cuts.whole.shape, cuts.piece
     hops = cuts.hop + piece[len(cuts.hop) :]
     sides = list(shape)
@@ -43,4 +53,4 @@ def _spans(length: int, side: int, size: int, hop: int) -> list[tuple[slice, sli
         stop, first = min(start + side, length), max(0, start - margin)
         outer = slice(first, min(length, stop + margin))
         found.append((outer, slice(start, stop), slice(start - first, stop - first)))
-    return found
+    return sorted(found, key=lambda span: abs(span[1].start + span[1].stop - length))

@@ -27,9 +27,8 @@ TAGS = "TIFF tags"
 # Tags that tifffile writes by itself or from an argument, and those that point into the file.
 _WRITTEN = {254, 266, 270, 274, 282, 283, 296, 305, 320, 338, 347, 529, 530, 531, 532, 34675}
 _POINTERS = {330, 34665, 34853, 40965}
-# Kinds of TIFF that the first page describes, and all those whose tags can simply be copied.
-_DESCRIBED = {"shaped", "imagej", "ome"}
-_PLAIN = _DESCRIBED | {"uniform", "bigtiff", "geotiff", "gdal", "volumetric"}
+_DESCRIBED = {"shaped", "imagej", "ome"}  # kinds of TIFF whose first page describes all
+_MAKERS = {"lsm", "stk", "micromanager", "mmstack", "ndtiff", "ndpi", "dng"}  # can't be copied
 
 
 class InTiff(NamedTuple):
@@ -145,11 +144,9 @@ def _described(file: Any, page: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         metadata[PROFILE] = page.iccprofile
     if any(code in tags for code in _POINTERS - {330}):
         metadata["EXIF directories"] = None
-    if makers := file.flags - _PLAIN:
+    if makers := file.flags & _MAKERS:
         metadata[f"{min(makers)} tags"] = None
-    elif not file.flags & _DESCRIBED and {own.aspage().description for own in file.pages[1:]} - {
-        "",
-        page.description,
-    }:
+    later = () if file.flags & _DESCRIBED else file.pages[1:]
+    if any(own.aspage().description not in ("", page.description) for own in later):
         metadata["descriptions of later pages"] = None
     return metadata, options
