@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
@@ -23,6 +22,7 @@ from pydantic import (
 import netsim
 from algorithms.data.gathering import in_common, read_sheet
 from algorithms.data.layout import Layout
+from algorithms.data.notes import assumptions, scattered_persons
 from algorithms.data.owners import matching_files, natural, owners, rows_by_site
 from algorithms.data.preparation import Preparation
 from algorithms.data.rows import AsFloats, ByRow, Rows
@@ -31,7 +31,6 @@ from algorithms.data.sheet import Sheet
 from algorithms.data.split import Split
 from netsim import Count, InputError, ScenarioPath, Setting
 
-NOTES = 10  # on files, of which there may be thousands
 UNLISTED = "list them: a site sees only its own labels, and those that it finds must not leave it"
 
 
@@ -146,7 +145,7 @@ class Files(Layout, netsim.DataSource):
         if self.held_out is None and self.unit != "row":
             notes += _none_held_out(setting, tests["held_out"])
         if self.person is not None:
-            notes += _scattered_persons(train, tests["new"] if self.new else {})
+            notes += scattered_persons(train, tests["new"] if self.new else {})
         with _under("path"):
             return self._samples(setting, sheets, train, tests, notes)
 
@@ -251,7 +250,7 @@ class Files(Layout, netsim.DataSource):
             missing=sum(sheet.missing for sheet in sheets),
             preparation=preparation,
             files=[file for sheet in sheets for file in sheet.files],
-            notes=_assumptions(sheets) + notes,
+            notes=assumptions(sheets) + notes,
         )
 
     def _common_preparation(self, sheets: list[Sheet]) -> Preparation:
@@ -360,39 +359,8 @@ def _none_held_out(setting: Setting, test: dict[int, Sheet]) -> list[str]:
     ]
 
 
-def _scattered_persons(train: dict[int, Sheet], test: dict[int, Sheet]) -> list[str]:
-    sites = Counter(name for s in train.values() for name in np.unique(s.tags["person"]).tolist())
-    tested = {name for sheet in test.values() for name in sheet.tags["person"].tolist()}
-    found = {
-        "at several sites, each of which takes them for a person of its own": sorted(
-            name for name, count in sites.items() if count > 1
-        ),
-        "both for training and under `new`": sorted(tested & sites.keys()),
-    }
-    return [
-        f"{len(names):,} of the persons have rows {where}"
-        for where, names in found.items()
-        if names
-    ]
-
-
 def _on_a_worker(setting: Setting) -> bool:
     return len(setting.hosted) < len(setting.sites)
-
-
-def _assumptions(sheets: list[Sheet]) -> list[str]:
-    """The files' notes, with those that differ only in their file as one."""
-    alike: dict[str, list[str]] = {}
-    for sheet in sheets:
-        for note in sheet.notes:
-            alike.setdefault(note.removeprefix(str(sheet.path)), []).append(note)
-    notes = [
-        f"{first} (and so in {len(others):,} more of the files)" if others else first
-        for first, *others in alike.values()
-    ]
-    if len(notes) > NOTES + 1:
-        notes[NOTES:] = [f"{len(notes) - NOTES:,} more notes on data files are not shown"]
-    return notes
 
 
 def _numbered(sheet: Sheet, classes: list[str]) -> np.ndarray:

@@ -34,12 +34,13 @@ def score(
         if np.nanmax(scores) > highest:
             highest, worst = np.nanmax(scores), (given, cuts, scores)
     given, cuts, scores = worst
-    table = pd.concat(tables, ignore_index=True)
-    columns = {name: table[name].to_numpy() for name in table}
+    table = _stacked(tables)
     gridded = _on_grid(given, cuts, scores)
-    outputs.write_columns(out, gridded if len(tables) == 1 else columns["score"], columns)
+    outputs.write_columns(out, gridded if len(tables) == 1 else table["score"].to_numpy(), table)
     listed = table.nlargest(LISTED, "score").to_dict("list")
-    place = ", ".join(f"{name} {own[0]}" for name, own in listed.items() if name != "score")
+    place = ", ".join(
+        f"{name} {own[0]}" for name, own in listed.items() if name != "score" and own[0] is not None
+    )
     answer = (
         f"Scored {counted(len(table), given.noun)} by {coder}. The median score is "
         f"{table['score'].median():.4g}, and the highest is {highest:.4g}, at {place}."
@@ -55,7 +56,7 @@ def classify(inputs: Iterable[Input], trained: Trained, hop: int | None, out: Pa
     tables, scores, notes = [], [], list[str]()
     for given in inputs:
         recording, cuts = given.recording, given.cut(hop)
-        if recording.count_missing():
+        if given.missing:
             raise InputError(f"{recording.path} has missing values; fill them with --task inpaint")
         own = np.concatenate([trained.class_scores(batch) for batch in given.rows(cuts).batches()])
         places, labels = _places(given, cuts), recording.tags.get("label")
@@ -67,9 +68,9 @@ def classify(inputs: Iterable[Input], trained: Trained, hop: int | None, out: Pa
         tables.append(pd.DataFrame(places | {"label": labels if labelled else None}))
         scores.append(own)
         notes += recording.notes
-    table, classes = pd.concat(tables, ignore_index=True), np.asarray(trained.classes)
+    table, classes = _stacked(tables), np.asarray(trained.classes)
     picked, truth = classes[np.concatenate(scores).argmax(axis=1)], table.pop("label")
-    outputs.write_columns(out, picked, {**table.to_dict("list"), "class": picked})
+    outputs.write_columns(out, picked, table.assign(**{"class": picked}))
     counts = {"class": classes.tolist(), "picked": [int((picked == c).sum()) for c in classes]}
     answer = f"Classified {counted(len(picked), 'file' if list(table) == ['file'] else 'sample')}"
     answer += "." if len(picked) > 1 else f", as {picked[0]}."
@@ -81,6 +82,13 @@ def classify(inputs: Iterable[Input], trained: Trained, hop: int | None, out: Pa
     elif given.kind != "rows" and not given.place and len(picked) > 1:
         answer += f" As a whole, it is {classes[scores[0].sum(axis=0).argmax()]}."
     return Findings(answer, [counts], notes)
+
+
+def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """A folder may hold both volumes and pictures, and those are in no slice."""
+    table = pd.concat(tables, ignore_index=True)
+    last = [name for name in ("score", "label") if name in table]
+    return table.drop(columns=last).convert_dtypes().join(table[last])
 
 
 def _places(given: Input, cuts: list[Cuts]) -> dict[str, np.ndarray]:

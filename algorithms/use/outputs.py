@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,10 +29,11 @@ def check_suffix(out: Path, suffixes: tuple[str, ...]) -> None:
         )
 
 
-def write_columns(out: Path, array: np.ndarray, columns: Mapping[str, Any]) -> None:
-    """`array` as .npy, or `columns` as .csv."""
+def write_columns(out: Path, array: np.ndarray, table: pd.DataFrame) -> None:
+    """`array` as .npy, or `table` as .csv."""
     if out.suffix.lower() == ".csv":
-        pd.DataFrame(columns).map(_inert).to_csv(out, index=False)
+        names = table.select_dtypes(exclude="number")
+        table.assign(**names.map(_inert)).to_csv(out, index=False)
     else:
         with out.open("wb") as file:
             np.save(file, array, allow_pickle=False)

@@ -262,6 +262,10 @@ CASES = {
 }
 
 
+ONE_OF_EACH = """turn_6.png planar.tif PCM_24.wav x.nii CT_small.dcm MR_small_bigendian.dcm
+rates.hea rates.edf x.bdf scaled.h5 v73.mat labelled.npy struct.mat named.csv.gz named.parquet
+named.xlsx uint8.png u2.tif x.nii.gz cube.npz"""
+EVERY = [pytest.param(own, marks=[pytest.mark.slow] * (own not in ONE_OF_EACH)) for own in CASES]
 NOWHERE = "palette.png pages.png pages.gif cmyk.jpg phone.wav remarks.tif"  # no format keeps all
 
 
@@ -438,11 +442,6 @@ def test_a_refusal_says_what_would_be_lost_and_where_it_would_not(name, ending, 
         unchanged(tmp_path / name, tmp_path / f"out{ending}", CASES[name][1])
 
 
-ONE_OF_EACH = """turn_6.png planar.tif PCM_24.wav x.nii CT_small.dcm MR_small_bigendian.dcm
-rates.hea rates.edf x.bdf scaled.h5 v73.mat labelled.npy struct.mat named.csv.gz named.parquet
-named.xlsx uint8.png u2.tif x.nii.gz cube.npz"""
-
-
 @pytest.mark.parametrize("name", ONE_OF_EACH.split())
 def test_one_new_value_reaches_the_file_in_physical_units(name, tmp_path):
     save, keys = CASES[name]
@@ -461,7 +460,7 @@ def test_one_new_value_reaches_the_file_in_physical_units(name, tmp_path):
     assert scale(after.ravel()[place]) == pytest.approx(new, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", EVERY)
 def test_learning_and_applying_get_the_same_rows(name, tmp_path):
     save, keys = CASES[name]
     save(source := tmp_path / name)
@@ -488,7 +487,7 @@ def test_text_that_is_not_restored_stays_byte_for_byte(tmp_path):
     assert (tmp_path / "out.csv").read_bytes() == SAVED.replace("\n5;", "\n-0,125;").encode()
 
 
-@pytest.mark.parametrize("kept", [0.01, 0.5])
+@pytest.mark.parametrize("kept", [pytest.param(0.01, marks=pytest.mark.slow), 0.5])
 @pytest.mark.parametrize("name", ONE_OF_EACH.split())
 def test_a_damaged_file_is_named(name, kept, tmp_path):
     save, keys = CASES[name]
