@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -77,6 +78,35 @@ class Bounds:
     def split(self, sums: np.ndarray) -> Sums:
         """The pull and the usage that a total of `sums` stands for."""
         return Sums(sums[:, :-1] * self.pull, sums[:, -1] * self.usage)
+
+
+class Group(NamedTuple):
+    """Rows of one class, whose bounded sums count with this weight."""
+
+    label: int
+    weight: float
+    rows: np.ndarray
+    persons: np.ndarray | None  # a number from 0 up for each row
+
+
+def groups(classes: list[Any], gaps: bool) -> Iterator[Group]:
+    """Each class's rows, at unit length, divided by how many classes their `persons` have rows in.
+
+    A person has one bound for all classes, and so counts for less in each. Without `gaps`, a
+    missing entry counts as zero.
+    """
+    names = [getattr(rows, "persons", None) for rows in classes]
+    named = [np.unique(own) for own in names if own is not None]
+    everyone, counts = np.unique_counts(np.concatenate(named or [np.zeros(0)]))
+    for label, (data, own) in enumerate(zip(classes, names, strict=True)):
+        rows = directions(data) if gaps else np.nan_to_num(directions(data))
+        if own is None:
+            yield Group(label, 1, rows, None)
+            continue
+        spread = counts[np.searchsorted(everyone, own)]
+        for count in {1, *spread.tolist()}:
+            persons = np.unique_inverse(own[spread == count])[1]
+            yield Group(label, count**-0.5, rows[spread == count], persons)
 
 
 def _pull_lengths(weights: csc_array, residual: np.ndarray, persons: np.ndarray) -> np.ndarray:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -12,10 +11,11 @@ from pydantic import Field, model_validator
 import netsim
 from algorithms.common.learner import State
 from algorithms.common.needs import FOR_A_TREE, Need
-from algorithms.models.bounded import Bounds, directions
+from algorithms.models.bounded import Bounds, groups
 from algorithms.models.sums import Parameters, Sums
 from algorithms.models.wavelets import random_wavelets
 from algorithms.schemes.scheme import Scheme
+from algorithms.schemes.spending import Spending
 from algorithms.schemes.tree import at_one_site
 from algorithms.tasks.personal import Personal
 from netsim import Count, Duration, InputError, Site, Topology
@@ -27,8 +27,6 @@ GAIN = 1.7  # over `clip`, since clipped residuals understate the step
 MOMENTUM = 0.6
 DECAY = 4  # the last step is this much shorter
 CAUTION = 10  # noise in a pull counts as this much usage, so rare directions don't chase it
-SUMS, FEWEST_SUMS = 1.7, 4  # so many sums pay, over the square root of the noise's level
-CHEAP, RUINOUS = 0.016, 0.1  # levels of noise; see `_level`
 
 
 class Private(Scheme):
@@ -112,8 +110,9 @@ class Private(Scheme):
         if self.rows_per_person and getattr(classes[0], "persons", None) is None:
             raise InputError("needs data.person, to say whose each row is", "rows_per_person")
         most = self.rows_per_person or getattr(classes[0], "rows_per_person", 1)
-        bounds = self._bounds(most, atoms.shape[1])
-        own = {"bounds": bounds, "groups": list(_groups(classes, gaps=not bounds.final))}
+        spending = self._spending(most, atoms.shape[1])
+        own: dict[str, Any] = {"spending": spending, "bounds": spending.bounds}
+        own["groups"] = list(groups(classes, gaps=not spending.bounds.final))
         usage = np.zeros(self._classes * (self.model.size + self.model.tallies))
         return super().start(site, atoms) | own | {"usage": usage, "evidence": 0}
 
@@ -141,7 +140,9 @@ class Private(Scheme):
             if secure.is_new:
                 await self._agree(site, secure, state)
                 continue
-            releases, sums = self._releases(secure, state), await self._sums(site, state)
+            usage = float(state.usage.mean(dtype=float)) if state.evidence else None
+            releases = state.spending.next_releases(secure, usage)
+            sums = await self._sums(site, state)
             known = np.zeros_like(sums)  # usage changes slowly, and its change takes fewer bits
             if not state.bounds.final:
                 known[..., -1] = self._apart(state.usage / state.bounds.usage)
@@ -172,20 +173,6 @@ class Private(Scheme):
             pairs = zip(self._apart(target), self._apart(state.dictionary), strict=True)
             state.dictionary = np.concatenate([self.model.settled(*pair) for pair in pairs])
         state.last_move = 0 * state.dictionary
-
-    def _releases(self, secure: PrivateSum, state: State) -> int:
-        """How much of the budget the next sum takes. That follows from earlier totals alone."""
-        if state.bounds.final:
-            return secure.left
-        if not self.fewer_sums:
-            return 1
-        usage, dim = float(state.usage.mean(dtype=float)), state.dictionary.shape[1]
-        level = self._level(secure.members, state.bounds, dim, usage) if state.evidence else 0.01
-        each = round(self.iterations / self._sums_that_pay(level))
-        return each if secure.left >= 1.5 * each else secure.left
-
-    def _sums_that_pay(self, level: float) -> float:
-        return min(max(SUMS / math.sqrt(level), FEWEST_SUMS), self.iterations)
 
     async def _sums(self, site: Site, state: State) -> np.ndarray:
         """Each class's bounded sums. One individual moves all of them together by at most 1."""
@@ -229,23 +216,23 @@ class Private(Scheme):
         arrays = map(self._apart, (state.dictionary, state.usage, state.last_move))
         return [State(dictionary=d, usage=u, last_move=m) for d, u, m in zip(*arrays, strict=True)]
 
-    def _bounds(self, rows_per_person: int, dim: int) -> Bounds:
-        bounds = self.model.bounds(self.clip, rows_per_person)
-        if bounds is None or (self.model.tallies and type(bounds) is Bounds):
-            lacks = "its tallies" if bounds else "its sums"
+    def _spending(self, rows_per_person: int, dim: int) -> Spending:
+        model, bounds = self.model, self.model.bounds(self.clip, rows_per_person)
+        if bounds is None or (model.tallies and type(bounds) is Bounds):
             raise InputError(
-                f"{self.model.kind} has no `bounds` for {lacks}, so nothing limits how far one "
-                "person moves them, and no noise could hide that",
+                f"{model.kind} has no `bounds` for its {'tallies' if bounds else 'sums'}, so "
+                "nothing limits how far one person moves them, and no noise could hide that",
                 "model",
             )
-        too_long = bounds.final and dim > self.model.one_sum
-        return Bounds(self.clip, rows_per_person) if too_long else bounds
+        if bounds.final and dim > model.one_sum:
+            bounds = Bounds(self.clip, rows_per_person)
+        return Spending(self.guarantee(), bounds, self.fewer_sums, self._classes, model.size, dim)
 
     def check(self, topology: Topology, task: Personal) -> list[str]:  # type: ignore[override]
         warnings = super().check(topology, task)
         if (self.quorum or 0) > topology.sites:
             raise InputError(f"is more than the {topology.sites} sites that there are", "quorum")
-        task.check_persons(self._entries(task))
+        task.check_persons(self._spending(task.rows_per_person, task.dim).entries)
         if self.init:
             warnings.append("the guarantee does not cover what algorithm.init says of the data")
         if task.is_whole and self.delta * sum(task.units) >= 1:
@@ -261,73 +248,15 @@ class Private(Scheme):
         return [verdict] * (task.is_whole and enough)
 
     def enough_data(self, topology: Topology, task: Personal, elsewhere: int) -> tuple[bool, str]:
-        count, unit = sum(task.units) + elsewhere, task.guarantee().unit
-        level = self._expected_level(topology, task, count)
-        cheap = RUINOUS if self._bounds(1, task.dim).final else CHEAP  # one sum adds up no errors
-        facts = f"noise is {level:.1%} of an average direction's evidence from {count:,} {unit}s"
-        if level <= cheap:
-            return True, f"The data is enough for epsilon {self.epsilon:g}: {facts}."
-        ruinous = level > cheap * RUINOUS / CHEAP
-        cost = "learning alone may be better" if ruinous else "expect a higher error"
-        needed = float(f"{level / cheap * max(count, 1):.2g}")
-        return False, (
-            f"the data is too little for epsilon {self.epsilon:g}: {facts}, so {cost}; it takes "
-            f"about {needed:,.0f} {unit}s, or a smaller model, or a greater epsilon"
-        )
-
-    def _level(self, sites: int, bounds: Bounds, dim: int, usage: float) -> float:
-        """About how far, in radians, the whole budget's noise turns a direction of this usage."""
-        noise = self.guarantee().deviation(sites) / math.sqrt(self.iterations)
-        return noise * bounds.pull * math.sqrt(dim) / max(usage, 1e-3)
-
-    def _expected_level(self, topology: Topology, task: Personal, individuals: int) -> float:
-        """Individuals at other sites are taken to have as many rows as those here."""
-        each = task.counted_rows / sum(task.units) if sum(task.units) else task.rows_per_person
-        usage = individuals * each / (self.model.size * self._classes)
-        bounds = self._bounds(task.rows_per_person, task.dim)
-        return self._level(topology.sites, bounds, task.dim, usage)
-
-    def _entries(self, task: Personal) -> int:
-        return self._classes * self._bounds(1, task.dim).entries(self.model.size, task.dim)
+        spending = self._spending(task.rows_per_person, task.dim)
+        return spending.verdict(topology.sites, task, elsewhere)
 
     def traffic(self, topology: Topology, task: Personal) -> Traffic:
-        level = self._expected_level(topology, task, sum(task.units))
-        sums = round(self._sums_that_pay(level)) if self.fewer_sums else self.iterations
-        sums, signal = (1, 0.4) if self._bounds(1, task.dim).final else (sums, 0.08)  # as measured
-        size = math.hypot(1, signal / level / math.sqrt(sums))
-        return PrivateSum.traffic(topology.sites, self._entries(task), sums, size)
-
-
-class _Group(NamedTuple):
-    """Rows of one class, whose bounded sums count with this weight."""
-
-    label: int
-    weight: float
-    rows: np.ndarray
-    persons: np.ndarray | None  # a number from 0 up for each row
+        return self._spending(task.rows_per_person, task.dim).traffic(topology.sites, task)
 
 
 def _by_class(site: Site) -> list[Any]:
     return site.data if isinstance(site.data, list) else [site.data]
-
-
-def _groups(classes: list[Any], gaps: bool) -> Iterator[_Group]:
-    """A person with rows in several classes has one bound for all, so counts for less in each.
-
-    Without `gaps`, a missing entry counts as zero.
-    """
-    names = [getattr(rows, "persons", None) for rows in classes]
-    named = [np.unique(own) for own in names if own is not None]
-    everyone, counts = np.unique_counts(np.concatenate(named or [np.zeros(0)]))
-    for label, (data, own) in enumerate(zip(classes, names, strict=True)):
-        rows = directions(data) if gaps else np.nan_to_num(directions(data))
-        if own is None:
-            yield _Group(label, 1, rows, None)
-            continue
-        spread = counts[np.searchsorted(everyone, own)]
-        for count in {1, *spread.tolist()}:
-            persons = np.unique_inverse(own[spread == count])[1]
-            yield _Group(label, count**-0.5, rows[spread == count], persons)
 
 
 def _form(array: Any) -> Any:
