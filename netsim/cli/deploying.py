@@ -175,6 +175,7 @@ def _take_part(source: Source, owner: Owner, tell: Journal, as_json: bool) -> No
     from netsim.deploy.checkpoint import sole_user
     from netsim.experiment import store
     from netsim.experiment.at_site import SiteExperiment
+    from netsim.experiment.public import save_public_part
     from netsim.experiment.site_check import check_certificates, check_data, check_folder
     from netsim.report.site import draw_site_report, print_site
 
@@ -193,7 +194,9 @@ def _take_part(source: Source, owner: Owner, tell: Journal, as_json: bool) -> No
             tell("this run had already finished; for a new one, change --out or pass --overwrite")
             result = store.load(owner.out)
         else:
-            store.save(result := experiment.take_part(checkpoint, tell), owner.out)
+            result = experiment.take_part(checkpoint, tell)
+            save_public_part(result, owner.out)
+            store.save(result, owner.out)
         assert result.site
         result.warnings += draw_site_report(result, result.site, owner.out)
         if as_json:
@@ -254,16 +257,9 @@ def status(
         privacy = {"epsilon": epsilon if math.isfinite(epsilon) else None}
         privacy |= spent.model_dump(include={"budget", "delta"}) if spent else {}
         return print(json.dumps(now.model_dump(mode="json") | privacy))
+    joint = " for " if now.state == "waiting" else ": "
     rows = [
-        (
-            now.site,
-            now.state
-            + (
-                f" for {now.reason}"
-                if now.state == "waiting"
-                else f": {now.reason}" * bool(now.reason)
-            ),
-        ),
+        (now.site, joint.join(filter(None, [now.state, now.reason]))),
         ("progress", f"{now.done} of {now.iterations or 'its'} iterations of {now.method}"),
         *now.neighbours.items(),
         ("privacy", spent.summary() if spent else f"there is no account at {now.account}"),

@@ -70,7 +70,7 @@ class PrivacyAccount(BaseModel):
 
     def summary(self) -> str:
         if math.isinf(epsilon := self.epsilon()):
-            spent = f"its runs together leave a {self.protected} with no guarantee"
+            spent = f"at least one of its runs gave no guarantee for each {self.protected}"
         elif self.runs:
             spent = (
                 f"its runs together are charged epsilon {epsilon:.3g} at delta {self.delta:g} "

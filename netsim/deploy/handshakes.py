@@ -10,6 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 CHATTER = re.compile(rb"[IWE]\d{4} \d\d:\d\d:|WARNING: All log messages before absl")
+TRACE = re.compile(
+    rb"=== Source Location Trace|\S*src/core/\S+:\d+$|\s*$"
+)  # may follow such a line
 REASONS = {
     b"certificate has expired": "its certificate has expired",
     b"certificate is not yet valid": "its certificate is not valid yet; check this machine's clock",
@@ -35,8 +38,10 @@ def refused_handshakes(tell: Callable[[str], None]) -> Iterator[None]:
 
     def sift() -> None:
         with open(reading, "rb") as lines:
+            is_grpcs = False
             for line in lines:
-                if not CHATTER.match(line):
+                is_grpcs = bool(CHATTER.match(line) or (is_grpcs and TRACE.match(line)))
+                if not is_grpcs:
                     os.write(terminal, line)
                 elif b"Handshake failed with" in line:
                     reason = next(text for sign, text in REASONS.items() if sign in line)

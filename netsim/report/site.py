@@ -84,7 +84,7 @@ def _answer(result: Result, site: SiteRun) -> str:
             text += f", against {number(alone[name])} by learning alone"
     restarts = f", with {counted(site.restarts, 'restart')}" if site.restarts else ""
     return (
-        f"{text}. It sent {SIZE.show(result.bytes.payload)} of payload in "
+        f"{text}. The site sent {SIZE.show(result.bytes.payload)} of payload in "
         f"{counted(result.messages.sent, 'message')}, and took "
         f"{duration(result.virtual_time_s)}{restarts}."
     )

@@ -35,11 +35,11 @@ def test_six_wards_learn_through_a_proxy_and_a_hub_and_each_judges_for_itself(tm
         np.testing.assert_array_equal(result.arrays["dictionaries"], hub.arrays["dictionaries"])
         adapted.add(result.arrays[f"adapted.{ward}.dictionary"].tobytes())
         errors = [result.sites[f"own_error{it}"][0] for it in ("_alone", "", "_adapted")]
-        print(ward, *errors, *result.sites["chosen"], result.warnings)
+        print(ward, *errors, *result.sites["chosen"])
         verdict = f"Site {ward} (gained|lost|neither gained nor lost) by joining"
         assert re.search(verdict, owners.said(ward))
         assert re.search(verdict, (result.folder / "report.html").read_text())
-        assert not re.search("lost the connection|secret", owners.said(ward))
+        assert not re.search("lost the connection|secret|src/core", owners.said(ward))
     assert len(adapted) == len(wards)
     assert not (hub.folder / "adapted.npz").exists()
 
@@ -60,8 +60,7 @@ def test_next_year_one_leaves_one_joins_and_they_go_on_from_the_last_model(tmp_p
         assert cli("identity", "oslo", "--out", "oslo", "--renew").returncode == 0
         for site in ("bergen", "bodo"):
             shutil.copy(tmp_path / "oslo/oslo.crt", tmp_path / site)
-        (tmp_path / "bodo/2027").mkdir()
-        shutil.copy(first.folder / "state.npz", tmp_path / "bodo/2027")
+        shutil.copytree(first.folder / "public", tmp_path / "bodo/2027")
         owners.scenario["algorithm"] = private | {"init": "2027"}
         second = year("2028", ["oslo", "bergen", "bodo"])
 

@@ -1,6 +1,7 @@
 """What real links go through. Sites are threads of this process, and gRPC is real."""
 
 import asyncio
+import os
 import socket
 import threading
 import time
@@ -12,6 +13,7 @@ import pytest
 
 import netsim
 from netsim.deploy.frames import NO_LIFE, Kind, Life, read_frame, write_frame
+from netsim.deploy.handshakes import refused_handshakes
 from netsim.deploy.identity import Identity
 from netsim.deploy.sent_log import read_sent
 from netsim.deploy.values import Values
@@ -259,3 +261,14 @@ def test_a_site_tells_nothing_to_another_site_at_its_neighbours_address(tmp_path
     heard(network, "c", f"a (what answers at {network.addresses['a']} lacks its certificate")
     assert all(run.exception() for run in runs)
     assert not list(read_sent(tmp_path / "c"))
+
+
+def test_grpcs_own_log_is_kept_out_of_the_sites(capfd, monkeypatch):
+    monkeypatch.setenv("GRPC_VERBOSITY", "ERROR")  # so that it is put back
+    news = []
+    with refused_handshakes(news.append):
+        os.write(2, b"I1231 10:45:19.1 1 a.cc:1] Handshake failed with WRONG_VERSION_NUMBER\n")
+        os.write(2, b"=== Source Location Trace: === \nsrc/core/util/status_helper.cc:68\n\n")
+        os.write(2, b"the program's own\n\n")
+    assert news == ["refused a connection: it does not speak TLS"]
+    assert capfd.readouterr().err == "the program's own\n\n"
