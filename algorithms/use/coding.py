@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -17,7 +18,8 @@ from algorithms.coding.coders import Coder, Features
 from algorithms.data import writing
 from algorithms.data.cuts import Cuts, in_batches
 from algorithms.data.formats import named_by
-from algorithms.data.recording import Recording, nearest
+from algorithms.data.preparation import Preparation
+from algorithms.data.recording import AxisName, Recording, nearest
 from algorithms.use import charts, outputs
 from algorithms.use.inputs import Input
 from algorithms.use.outputs import Findings, counted
@@ -31,7 +33,7 @@ class Coded(Config):
 
     name: str
     shape: tuple[int, ...]
-    axes: tuple[str, ...]
+    axes: tuple[AxisName, ...]
     type: str
     unit: float
     size: tuple[int, ...]
@@ -44,10 +46,8 @@ class Coded(Config):
 
     @staticmethod
     def of(given: Input, cuts: list[Cuts]) -> Coded:
-        own, stretches = (
-            given.layout.shown(given.recording),
-            given.layout.stretches(given.recording),
-        )
+        own = given.layout.shown(given.recording)
+        stretches = given.layout.stretches(own)
         floats = "float32" if own.rate and own.full_scale else "float64"
         return Coded(
             name=(given.place or Path(own.path.name)).as_posix(),
@@ -79,37 +79,44 @@ class Coded(Config):
         return Recording(Path(self.name), values, **kept)
 
 
+class _Batch(NamedTuple):
+    """A row is its length times what its code stands for, plus its mean."""
+
+    codes: sparse.csr_array
+    lengths: np.ndarray
+    means: np.ndarray
+    error: float
+    energy: float
+
+
+def _coded(rows: np.ndarray, preparation: Preparation, coder: Coder) -> tuple[_Batch, dict]:
+    """And the busiest few, before and after."""
+    codes = coder.encode(preparation.prepare(rows))
+    norms = np.linalg.norm(np.nan_to_num(preparation.centred(rows)), axis=1)
+    lengths = norms if preparation.normalize or isinstance(coder, Features) else np.ones(len(rows))
+    fitted = lengths[:, None] * coder.decode(codes) + np.array(preparation.offset or 0.0)
+    means = np.ma.masked_invalid(rows - fitted).mean(axis=1).filled(np.nan) * preparation.center
+    fitted += means[:, None]
+    busiest = np.argsort(-norms)[: charts.ROWS]
+    versions = {"before": rows[busiest].astype(float), "from its codes": fitted[busiest]}
+    return _Batch(codes, lengths, means, np.nansum((rows - fitted) ** 2), norms @ norms), versions
+
+
 def encode(
     inputs: Iterable[Input], coder_for: Callable[[Input], Coder], hop: int | None, out: Path
 ) -> Findings:
-    """A row is its `length` times what its code stands for, plus its `mean`."""
-    codes, lengths, means, parts, notes = [], [], [], [], list[str]()
-    errors = energy = 0.0
+    batches, parts, notes = list[_Batch](), [], list[str]()
     for given in inputs:
         cuts, coder = given.cut(hop), coder_for(given)
         rows = given.rows(cuts)
-        for batch in in_batches(*rows.shape):
-            stored = rows.stored(batch)
-            centred = rows.preparation.centred(stored)
-            codes.append(coder.encode(rows.preparation.prepare(stored)))
-            at_unit_length = rows.preparation.normalize or isinstance(coder, Features)
-            norms = np.linalg.norm(np.nan_to_num(centred), axis=1)
-            lengths.append(norms if at_unit_length else np.ones(len(norms)))
-            fitted = lengths[-1][:, None] * coder.decode(codes[-1])
-            left = np.ma.masked_invalid(stored - np.array(rows.preparation.offset or 0.0) - fitted)
-            means.append(left.mean(axis=1).filled(np.nan) * rows.preparation.center)
-            errors += ((left - means[-1][:, None]) ** 2).filled(0).sum()
-            energy += norms @ norms
-            if len(codes) == 1:
-                versions = {
-                    "before": stored.astype(float),
-                    "from its codes": stored - (left - means[0][:, None]).filled(np.nan),
-                }
-                busiest = np.argsort(-norms)[: charts.ROWS]
-                shown = {name: own[busiest] for name, own in versions.items()}
-                chart = charts.some_rows(shown, given, "Some samples before and after coding")
+        for some in in_batches(*rows.shape):
+            batch, versions = _coded(rows.stored(some), rows.preparation, coder)
+            if not batches:
+                chart = charts.some_rows(versions, given, "Some samples before and after coding")
+            batches.append(batch)
         parts.append(Coded.of(given, cuts))
         notes += given.recording.notes
+    codes, lengths, means, errors, energies = zip(*batches, strict=True)
     joined = sparse.vstack(codes, format="csr")
     beside = {"length": np.concatenate(lengths), "mean": np.concatenate(means)}
     beside["recordings"] = np.array(TypeAdapter(list[Coded]).dump_json(parts))
@@ -118,7 +125,7 @@ def encode(
     answer = (
         f"Coded {counted(joined.shape[0], given.noun)} by {coder}, with "
         f"{joined.nnz / joined.shape[0]:.1f} atoms each on average. The codes leave "
-        f"{errors / (energy or 1):.1%} of the energy unexplained."
+        f"{sum(errors) / (sum(energies) or 1):.1%} of the energy unexplained."
     )
     return Findings(answer, [chart], notes)
 
@@ -139,12 +146,11 @@ def decode(source: Path, coder: Coder, out: Path, suffix: str | None) -> Finding
             yield beside["length"][own, None] * coder.decode(codes[own]) + beside["mean"][own, None]
 
     for part in parts:
-        name = Path(*(own for own in Path(part.name).parts if own not in ("/", "..")))
+        name = Path(*(own for own in Path(part.name).parts if own.strip("/\\.")))  # stays inside
         file = out if len(parts) == 1 and named_by(out) else out / writing.renamed(name, suffix)
         writing.write(part.rebuilt(take), file, lossy=True)
-    return Findings(
-        f"Decoded {counted(len(parts), 'recording')} from {counted(done, 'code')}.", [], []
-    )
+    answer = f"Decoded {counted(len(parts), 'recording')} from {counted(done, 'code')}."
+    return Findings(answer, [], [])
 
 
 def _digest(coder: Coder) -> str:
@@ -159,10 +165,8 @@ def _beside(path: Path) -> Path:
 def _write(out: Path, codes: sparse.csr_array, beside: dict) -> None:
     """Dense codes are written a batch at a time, since they can be far larger than the input."""
     if (kind := out.suffix.lower()) == ".npz":
-        sparse.save_npz(out.with_suffix(".npz"), codes)
-        with np.load(out.with_suffix(".npz")) as saved:
-            beside = {**saved, **beside}
-        out.with_suffix(".npz").unlink()
+        sparse.save_npz(saved := io.BytesIO(), codes, compressed=False)
+        beside = {**np.load(io.BytesIO(saved.getvalue())), **beside}
     else:
         with out.open("wb") as file:
             if kind == ".npy":

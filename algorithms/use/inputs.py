@@ -176,6 +176,8 @@ class Reader:
             note = f"the run cut no signals; its atoms are taken as windows of {dim}"
             if not recording.axes:  # a table's empty rows count in a signal
                 recording = read(path, layout.model_copy(update=cut))
+        elif len(shape) == 3 and shape[1:] == self._image_shape and not layout.axes:
+            return replace(recording, axes=("sample", "y", "x")), layout
         else:
             return recording, layout
         notes = [*recording.notes, *[note] * (not whole)]

@@ -46,7 +46,8 @@ class Planes:
                 return self.restorer.denoise(cuts, level / unit)
             return cuts.whole if isinstance(cuts, Cuts) else cuts
 
-        if not self.given.recording.colour or self.given.layout.all_channels or self.gapped:
+        colour = self.given.kind == "picture" and tile.shape[-1] == 3
+        if not colour or self.given.layout.all_channels or self.gapped:
             return self._each(tile, denoise)
         # Over colours, an orthonormal DCT leaves noise as it was, and gathers detail in one plane.
         return idct(self._each(dct(tile, norm="ortho"), denoise), norm="ortho")
