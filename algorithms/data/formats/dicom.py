@@ -59,7 +59,7 @@ class Dicom(Format):
 
     def _header(self, file: Path) -> Any:
         with self._quietly(file):
-            return netsim.require("pydicom", "medical").dcmread(file, stop_before_pixels=True)
+            return _pydicom().dcmread(file, stop_before_pixels=True)
 
     def _series(self, headers: dict[Path, Any]) -> Recording:
         with self._quietly(next(iter(headers))):
@@ -92,7 +92,7 @@ class Dicom(Format):
 
     def _pixels(self, file: Path) -> np.ndarray:
         with self._quietly(file):
-            return netsim.require("pydicom", "medical").dcmread(file).pixel_array
+            return _pydicom().dcmread(file).pixel_array
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
         if not isinstance(recording.source, InDicom):
@@ -105,9 +105,8 @@ class Dicom(Format):
 
     def write(self, recording: Recording, path: Path) -> None:
         """The files of a series keep their names."""
-        uid = netsim.require("pydicom.uid", "medical")
         headers, kind, rescales = recording.source
-        series, first = uid.generate_uid(), next(iter(headers.values()))
+        series, first = _pydicom().uid.generate_uid(), next(iter(headers.values()))
         frames = recording.values.reshape(
             len(headers), -1, first.Rows * first.Columns * first.SamplesPerPixel
         )
@@ -116,7 +115,7 @@ class Dicom(Format):
                 slope, intercept = np.split(rescales, len(headers))[number].T[:, :, None]
                 pixels = nearest((pixels - intercept) / slope, kind, _limits(first, kind))
             with self._quietly(file):
-                data = _derived(netsim.require("pydicom", "medical").dcmread(file), series)
+                data = _derived(_pydicom().dcmread(file), series)
                 _set_pixels(data, pixels)
                 data.save_as(
                     path.with_name(file.name) if number else path, enforce_file_format=True
@@ -127,6 +126,10 @@ class Dicom(Format):
         """pydicom's warnings quote the values of tags, a patient's name among them."""
         with self.blamed(file), warnings.catch_warnings(action="ignore"):
             yield
+
+
+def _pydicom() -> Any:
+    return netsim.require("pydicom", "medical")
 
 
 def _in_order(headers: dict[Path, Any]) -> tuple[dict[Path, Any], tuple[int, ...]]:
@@ -151,10 +154,8 @@ def _rescales(file: Path, header: Any) -> np.ndarray:
     if "ModalityLUTSequence" in header or header.PhotometricInterpretation == "PALETTE COLOR":
         raise InputError(f"{file} maps its pixels through a table; save it with that applied")
     shared = (header.get("SharedFunctionalGroupsSequence") or [{}])[0]
-    found = []
-    for own in header.get("PerFrameFunctionalGroupsSequence") or [{}] * int(
-        header.get("NumberOfFrames") or 1
-    ):
+    found, count = [], int(header.get("NumberOfFrames") or 1)
+    for own in header.get("PerFrameFunctionalGroupsSequence") or [{}] * count:
         name = "PixelValueTransformationSequence"
         (stated, *_) = own.get(name) or shared.get(name) or [header]
         slope = stated.get("RescaleSlope") or header.get("DoseGridScaling") or 1
@@ -171,13 +172,16 @@ def _limits(header: Any, kind: np.dtype) -> tuple[int, int] | None:
 
 def _derived(data: Any, series: str) -> Any:
     """Marked as made from the original, which it names, and with identifiers of its own."""
-    pydicom = netsim.require("pydicom", "medical")
+    pydicom = _pydicom()
     original = pydicom.Dataset()
     original.ReferencedSOPClassUID = data.SOPClassUID
     original.ReferencedSOPInstanceUID = data.SOPInstanceUID
     data.SourceImageSequence = [original]
     kinds = data.get("ImageType") or []
     data.ImageType = ["DERIVED", "SECONDARY", *([] if isinstance(kinds, str) else kinds)[2:]]
+    for element in data.iterall():
+        if element.keyword == "FrameType":
+            element.value = ["DERIVED", *element.value[1:]]
     data.DerivationDescription = "Restored with a learned model by netsim"
     data.SOPInstanceUID = data.file_meta.MediaStorageSOPInstanceUID = pydicom.uid.generate_uid()
     data.SeriesInstanceUID = series
@@ -189,9 +193,7 @@ def _derived(data: Any, series: str) -> Any:
 def _set_pixels(data: Any, pixels: np.ndarray) -> None:
     """Uncompressed, and in RGB if in colour, as pydicom gave them."""
     if data.file_meta.TransferSyntaxUID.is_compressed:
-        data.file_meta.TransferSyntaxUID = netsim.require(
-            "pydicom.uid", "medical"
-        ).ExplicitVRLittleEndian
+        data.file_meta.TransferSyntaxUID = _pydicom().uid.ExplicitVRLittleEndian
     if data.SamplesPerPixel > 1:
         data.PhotometricInterpretation, data.PlanarConfiguration = "RGB", 0
     order: Any = "<" if data.file_meta.TransferSyntaxUID.is_little_endian else ">"

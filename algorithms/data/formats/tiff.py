@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,18 +19,13 @@ from algorithms.data.recording import AXES, IN_MEMORY, Recording
 from algorithms.data.selection import Selection
 from netsim import InputError
 
-LETTERS = {
-    "X": "x",
-    "Y": "y",
-    "S": "channel",
-    "C": "channel",
-    "Z": "z",
-    "T": "time",
-}
+LETTERS = {"X": "x", "Y": "y", "S": "channel", "C": "channel", "Z": "z", "T": "time"}
 TAGS = "TIFF tags"
-# Tags that tifffile writes by itself or from an argument, and those that point into the file.
-_WRITTEN = {254, 266, 270, 274, 282, 283, 296, 305, 320, 338, 347, 529, 530, 531, 532, 34675}
-_POINTERS = {330, 34665, 34853, 40965}
+# Tags that are written from an argument or no longer apply, and those that point into the file.
+_NOT_COPIED = """NewSubfileType FillOrder ImageDescription Orientation XResolution YResolution
+ResolutionUnit Software ColorMap ExtraSamples JPEGTables YCbCrCoefficients YCbCrSubSampling
+YCbCrPositioning ReferenceBlackWhite InterColorProfile SubIFDs"""
+_DIRECTORIES = ("ExifTag", "GPSTag", "InteroperabilityTag")
 _DESCRIBED = {"shaped", "imagej", "ome"}  # kinds of TIFF whose first page describes all
 _MAKERS = {"lsm", "stk", "micromanager", "mmstack", "ndtiff", "ndpi", "dng"}  # can't be copied
 
@@ -44,7 +43,7 @@ class Tiff(Format):
 
     def read(self, path: Path, keys: Selection) -> Recording:
         tifffile = netsim.require("tifffile", "images")
-        with tifffile.TiffFile(path) as file:
+        with _whole(tifffile.logger()), tifffile.TiffFile(path) as file:
             every = [own for own in file.series if not own.keyframe.is_reduced] or file.series
             if len({(own.shape, own.dtype) for own in every}) != 1:
                 shapes = ", ".join(f"{own.shape} of {own.dtype}" for own in every[:4])
@@ -90,6 +89,20 @@ class Tiff(Format):
         netsim.require("tifffile", "images").imwrite(path, pixels.transpose(order), **options)
 
 
+@contextmanager
+def _whole(log: logging.Logger) -> Iterator[None]:
+    """tifffile only logs that a stack breaks off, and gives the pages before that."""
+    heard = BufferingHandler(capacity=2**20)
+    log.addHandler(heard)
+    try:
+        yield
+    finally:
+        log.removeHandler(heard)
+    for record in heard.buffer:
+        if record.levelno >= logging.ERROR and "TiffTag" not in record.getMessage():
+            raise ValueError(record.getMessage().rpartition("> ")[2])
+
+
 def _values(series: Any) -> np.ndarray:
     """Large ones are mapped, from the file itself or else from an unpacked copy."""
     return series.asarray(out="memmap" if series.nbytes > IN_MEMORY else None)
@@ -112,8 +125,9 @@ def _axes(path: Path, letters: str) -> tuple[str, ...]:
 def _described(file: Any, page: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The metadata, and the options that write all of it again."""
     tags, kind = page.tags, page.photometric.name.lower()
-    skipped = netsim.require("tifffile", "images").TIFF.TAG_FILTERED | _WRITTEN | _POINTERS
-    others = [tag.astuple() for tag in tags if tag.code not in skipped]
+    filtered = netsim.require("tifffile", "images").TIFF.TAG_FILTERED
+    skipped = {*_NOT_COPIED.split(), *_DIRECTORIES}
+    others = [tag.astuple() for tag in tags if tag.code not in filtered and tag.name not in skipped]
     shaped = file.shaped_metadata[0] if file.is_shaped else None
     options = {
         "photometric": "rgb" if kind == "ycbcr" else kind,
@@ -142,7 +156,7 @@ def _described(file: Any, page: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         metadata["orientation"] = int(tags.valueof(ORIENTATION))
     if page.iccprofile:
         metadata[PROFILE] = page.iccprofile
-    if any(code in tags for code in _POINTERS - {330}):
+    if any(name in tags for name in _DIRECTORIES):
         metadata["EXIF directories"] = None
     if makers := file.flags & _MAKERS:
         metadata[f"{min(makers)} tags"] = None

@@ -264,7 +264,7 @@ CASES = {
 
 ONE_OF_EACH = """turn_6.png planar.tif PCM_24.wav x.nii CT_small.dcm MR_small_bigendian.dcm
 rates.hea rates.edf x.bdf scaled.h5 v73.mat labelled.npy struct.mat named.csv.gz named.parquet
-named.xlsx uint8.png u2.tif x.nii.gz cube.npz"""
+named.xlsx uint8.png u2.tif pages.tif imagej.tif x.nii.gz cube.npz"""
 EVERY = [pytest.param(own, marks=[pytest.mark.slow] * (own not in ONE_OF_EACH)) for own in CASES]
 NOWHERE = "palette.png pages.png pages.gif cmyk.jpg phone.wav remarks.tif"  # no format keeps all
 
