@@ -9,7 +9,8 @@ from algorithms.models.bounded import Bounds
 from algorithms.tasks.personal import Personal
 from netsim.protocols import Guarantee, PrivateSum, Traffic
 
-SUMS, FEWEST_SUMS = 1.7, 4  # so many sums pay, over the square root of the noise's level
+SUMS = 1.7  # so many sums pay, over the square root of the noise's level
+FEWEST_SUMS, MOST_SUMS = 4, 20
 FIRST_LEVEL = 0.01  # assumed until a total has shown the usage
 CHEAP, CHEAP_AT_ONCE = 0.016, 0.1  # levels; a model that takes one sum can bear more
 RUINOUS = 6  # times a cheap level
@@ -66,7 +67,8 @@ class Spending:
     def _sums(self, level: float) -> float:
         """More than so many would mostly chase noise."""
         most = 1 if self.bounds.final else self.guarantee.releases
-        return min(max(SUMS / math.sqrt(level), FEWEST_SUMS), most) if self.fewer_sums else most
+        paying = min(max(SUMS / math.sqrt(level), FEWEST_SUMS), MOST_SUMS)
+        return min(paying, most) if self.fewer_sums else most
 
     def _level(self, sites: int, usage: float) -> float:
         noise = self.guarantee.deviation(sites) / math.sqrt(self.guarantee.releases)

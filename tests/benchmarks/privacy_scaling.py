@@ -3,9 +3,10 @@
     python tests/benchmarks/privacy_scaling.py
 
 Each site has 500 rows of the review's data and about 12 neighbours, so the larger network has ten
-times the data. It then makes more sums by default, so both also run with a fixed number of them.
+times the data.
 """
 
+import itertools
 import time
 
 import pandas as pd
@@ -13,13 +14,13 @@ import pandas as pd
 import netsim
 
 
-def measure(sites, keys, seed):
+def measure(sites, seed):
     scenario = {
         "seed": seed,
         "topology": {"kind": "erdos_renyi", "sites": sites, "p": min(1, 12 / sites)},
         "links": {"latency": "10ms", "jitter": "2ms", "bandwidth": "100Mbps"},
         "data": {"kind": "synthetic"},
-        "algorithm": {"kind": "private_ksvd", "atoms": 50, "sparsity": 3, "epsilon": 1, **keys},
+        "algorithm": {"kind": "private_ksvd", "atoms": 50, "sparsity": 3, "epsilon": 1},
         "baselines": [],
         "evaluation": {"every": 1000, "sites": 1},
     }
@@ -35,11 +36,13 @@ def measure(sites, keys, seed):
 
 
 def main():
-    measure(6, {}, 1)  # to load the compiled code
-    for keys in ({}, {"iterations": 20}):
-        runs = {n: [measure(n, keys, seed) for seed in range(1, 6)] for n in (100, 1000)}
-        table = pd.DataFrame({sites: pd.DataFrame(own).mean() for sites, own in runs.items()})
-        print(keys or "defaults", table.assign(ratio=table[1000] / table[100]).round(3), sep="\n")
+    measure(6, 1)  # to load the compiled code
+    runs = {100: [], 1000: []}
+    for seed, sites in itertools.product(range(1, 6), runs):
+        runs[sites].append(measure(sites, seed))
+        print(sites, runs[sites][-1], flush=True)
+    table = pd.DataFrame({sites: pd.DataFrame(own).mean() for sites, own in runs.items()})
+    print(table.assign(ratio=table[1000] / table[100]).round(3))
 
 
 if __name__ == "__main__":
