@@ -31,6 +31,12 @@ EXACT = {
     "cloud_ksvd with tolerances": cases.scenario(
         cases.VARIANTS["cloud_ksvd with tolerances"] | {"iterations": 6, "tolerance": 1e-9}
     ),
+    "by the clock": cases.scenario(  # the fast engine would round a little differently
+        CLOUD, evaluation={"every": "70ms", "target": 0.3}, engine="messages"
+    ),
+    "on a schedule": cases.scenario(
+        cases.METHODS["diffusion"], topology=cases.SCENARIOS["cloud_ksvd on a schedule"]["topology"]
+    ),
     "calm": cases.scenario(CLOUD, links={}),
     "shuffled": cases.scenario(CLOUD, links=cases.LINKS["shuffled"]),
     "queue": cases.scenario(CLOUD, links=cases.LINKS["queue"] | {"uplink": "50kbps"}),

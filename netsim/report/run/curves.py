@@ -54,7 +54,7 @@ def has(curve: Curve, name: str) -> bool:
 def cost_axes(results: Sequence[Result]) -> list[str]:
     """The columns that are worth plotting a metric against."""
     spent = [x for x in ("wire_bytes", "time_s") if any(any(r.curve.get(x, ())) for r in results)]
-    return [*spent[::-1], "step"] if all(r.by_clock for r in results) else ["step", *spent]
+    return spent[::-1] if spent and all(r.by_clock for r in results) else ["step", *spent]
 
 
 def name_cost(axes: Axes, x: str, clock: str) -> None:
@@ -241,6 +241,10 @@ def _extent(result: Result, fault: FaultSpan, x: str) -> tuple[float | None, flo
     if x == "time_s":
         return fault.start_s, fault.end_s
     steps, positions = column(result.curve, "step"), column(result.curve, x)
+    if result.by_clock:
+        times = [fault.start_s, fault.end_s or 0]
+        first, last = np.interp(times, column(result.curve, "time_s"), positions).tolist()
+        return first, None if fault.end_s is None else last
 
     def at(step: int | None) -> float:
         return float(np.interp(-1 if step is None else step, steps, positions))
