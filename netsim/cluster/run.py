@@ -21,6 +21,7 @@ from netsim.emulator.conditions import Conditions
 from netsim.emulator.diagnosis import describe_stall
 from netsim.emulator.emulation import Program, link_specs
 from netsim.emulator.outcome import Outcome, Record, Status
+from netsim.graphs.overlay import Overlay
 from netsim.graphs.topology import Topology
 
 
@@ -58,6 +59,7 @@ class ClusterRun:
         **options: Any,
     ) -> None:
         self.error: RunError | None = None
+        topology = topology.whole if isinstance(topology, Overlay) else topology
         self._cluster, self._topology, self._conditions = cluster, topology, conditions
         self._records: dict[int, list[Record]] = defaultdict(list)
         self._observer = observer or (lambda index, record: self._records[index].append(record))
