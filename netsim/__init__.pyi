@@ -15,6 +15,8 @@ from .base.plugins import Plugin as Plugin
 from .base.units import Count as Count
 from .base.units import Duration as Duration
 from .base.units import Size as Size
+from .base.writing import atomically as atomically
+from .base.writing import inert as inert
 from .emulator.outcome import Outcome as Outcome
 from .experiment.interfaces import Adapted as Adapted
 from .experiment.interfaces import Algorithm as Algorithm

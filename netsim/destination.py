@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from netsim.base.errors import InputError, RunError
+from netsim.base.writing import SCRATCH
 from netsim.emulator.interrupts import deferring_interrupts
 from netsim.experiment import store
 from netsim.experiment.checkpoint_file import CheckpointFile
@@ -75,7 +76,7 @@ class Destination:
             failure = RunError(f"can't store the result in {self.folder}: {error.strerror}{advice}")
             failure.result = result
             raise failure from error
-        for scratch in folder.glob(f"{store.SCRATCH}*") if self._resume else ():
+        for scratch in folder.glob(f"{SCRATCH}*") if self._resume else ():
             shutil.rmtree(scratch, ignore_errors=True)  # of the process that was killed
         write_report(result, folder)
 

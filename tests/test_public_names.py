@@ -12,11 +12,10 @@ import netsim.testing
 
 PROMISED = {
     netsim: """
-        Adapted
-        Algorithm Arrays Attack Chart Config Count Data DataSource Duration Forgery Heard InputError
-        LinkModel Mean Message Outcome Overheard Packet Plugin Result RunError ScenarioPath Setting
-        Site SiteFailed Size Snapshot Stalled SweepResult Table TableFormat Task Topology
-        fit_in_memory kernel load load_sweep load_task public_part
+        Adapted Algorithm Arrays Attack Chart Config Count Data DataSource Duration Forgery Heard
+        InputError LinkModel Mean Message Outcome Overheard Packet Plugin Result RunError
+        ScenarioPath Setting Site SiteFailed Size Snapshot Stalled SweepResult Table TableFormat
+        Task Topology atomically fit_in_memory inert kernel load load_sweep load_task public_part
         require run simulate sweep write_report
     """,
     netsim.protocols: """

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -12,7 +10,7 @@ from pathlib import Path
 from algorithms.data.formats import Format, Unfit, every_format, format_of, named_by, suffix
 from algorithms.data.formats.tables import Text
 from algorithms.data.recording import Recording
-from netsim import InputError
+from netsim import InputError, atomically
 
 
 def check(recording: Recording, path: Path, lossy: bool = False) -> Format:
@@ -72,16 +70,11 @@ def staged(out: Path, overwrite: bool) -> Iterator[Path]:
     So a failure leaves nothing behind, and the input may also be the output.
     """
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".writing-", dir=out.parent) as scratch:
-            yield Path(scratch, out.name)
-            files = filter(Path.is_file, Path(scratch).rglob("*"))
-            moves = {file: out.parent / file.relative_to(scratch) for file in files}
-            for target in moves.values():
+        with atomically(out) as stand_in:
+            yield stand_in
+            for file in filter(Path.is_file, stand_in.parent.rglob("*")):
+                target = out.parent / file.relative_to(stand_in.parent)
                 check_free(target, overwrite and not target.is_dir())
-            for file, target in moves.items():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                os.replace(file, target)
     except OSError as error:
         raise InputError(f"can't write {out}: {error.strerror or error}") from None
 

@@ -31,7 +31,7 @@ UNEXPLAINED = 6  # times what they leave, which counts as its energy if that is 
 FINEST = 4  # the most by which spare bytes divide the rounding step
 
 
-class Plan(NamedTuple):
+class Allotment(NamedTuple):
     share: float  # of each site's rows
     step: float  # to which they are rounded
     allowance: float  # bytes for the rows and the model, counted at every hop
@@ -83,7 +83,7 @@ class Ship(Visiting):
         with site.phase("dictionary"):
             return await tree.reduce(None, lambda _: result)
 
-    async def _plan(self, site: Site, tree: Tree, rows: Rows) -> tuple[Plan, float] | None:
+    async def _plan(self, site: Site, tree: Tree, rows: Rows) -> tuple[Allotment, float] | None:
         """What all sites agree to send, and the bytes that this one may use."""
         some, dim = rows.sample(site.rng, TRIAL), rows.shape[1]
         scale = len(rows) / max(1, len(some))
@@ -102,11 +102,11 @@ class Ship(Visiting):
         if cost and not for_rows:
             site.warn("algorithm.budget left no bytes for samples, and may have been overspent")
         if for_rows < cost:
-            return Plan(for_rows / cost, step, allowance), size * for_rows / cost
+            return Allotment(for_rows / cost, step, allowance), size * for_rows / cost
         # Halving the step costs at most a bit a number.
         bits = min(math.log2(FINEST), 8 * (for_rows - cost) / max(1, numbers))
         quota = size + (for_rows - cost) * len(rows) * dim / numbers if len(rows) and numbers else 0
-        return Plan(1, step / 2**bits, allowance), quota
+        return Allotment(1, step / 2**bits, allowance), quota
 
     def _allowed(self, rows: np.ndarray) -> float:
         """The squared error that rounding may add to these rows.
@@ -230,7 +230,7 @@ def _join(parts: list[tuple[list[bytes], int]]) -> tuple[list[bytes], int]:
     return [parcel for parcels, _ in parts for parcel in parcels], brought
 
 
-def _parcel(rows: Rows, plan: Plan, quota: float, rng: np.random.Generator) -> list[bytes]:
+def _parcel(rows: Rows, plan: Allotment, quota: float, rng: np.random.Generator) -> list[bytes]:
     """The site's share, or as much of it as fits in its quota; nothing if no row does."""
     chosen = rows.sample(rng, int(plan.share * len(rows) + rng.random())) / plan.step
     dim = rows.shape[1]
@@ -247,7 +247,7 @@ def _parcel(rows: Rows, plan: Plan, quota: float, rng: np.random.Generator) -> l
     return []
 
 
-def _pooled(own: Rows, parcels: list[bytes], plan: Plan, rng: np.random.Generator) -> Rows:
+def _pooled(own: Rows, parcels: list[bytes], plan: Allotment, rng: np.random.Generator) -> Rows:
     """The collector takes more of its own rows than others sent, and scales them to its share."""
     kept = own.sample(rng, max(OWN_ROWS, int(plan.share * len(own))))
     kept *= math.sqrt(plan.share * len(own) / max(1, len(kept))) if parcels else 1

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from netsim import Chart, InputError
+from netsim import Chart, InputError, inert
 
 ARRAYS = (".npy", ".csv")
 
@@ -33,16 +32,10 @@ def write_columns(out: Path, array: np.ndarray, table: pd.DataFrame) -> None:
     """`array` as .npy, or `table` as .csv."""
     if out.suffix.lower() == ".csv":
         names = table.select_dtypes(exclude="number")
-        table.assign(**names.map(_inert)).to_csv(out, index=False)
+        table.assign(**names.map(inert)).to_csv(out, index=False)
     else:
         with out.open("wb") as file:
             np.save(file, array, allow_pickle=False)
-
-
-def _inert(cell: object) -> object:
-    """A name that a spreadsheet would run as a formula gets a quote in front."""
-    formula = isinstance(cell, str) and re.match(r"\s*[=@]|\s*[-+](?![\d.,eE+-]+$)", cell)
-    return f"'{cell}" if formula else cell
 
 
 def counted(count: int, noun: str) -> str:

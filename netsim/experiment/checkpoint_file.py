@@ -11,9 +11,9 @@ import cloudpickle
 
 from netsim.base import seal
 from netsim.base.errors import InputError
+from netsim.base.writing import atomically
 from netsim.emulator.checkpoints import Checkpoint
 from netsim.experiment.baselines import Baseline
-from netsim.experiment.store import atomically
 
 START_ANEW = "pass --overwrite in place of --resume to start anew"
 

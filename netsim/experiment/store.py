@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 import os
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from netsim.base.errors import InputError
+from netsim.base.writing import atomically
 from netsim.experiment.result import FORMAT_VERSION, Result
 from netsim.experiment.source import read_yaml, write_yaml
 
@@ -30,7 +30,7 @@ FILES = (
     "trace.json",
 )
 ADAPTED = "adapted."  # begins the names of the arrays that are in adapted.npz
-CHECKPOINT, SCRATCH = "checkpoint.pickle", ".writing-"
+CHECKPOINT = "checkpoint.pickle"
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
@@ -56,20 +56,6 @@ def new_folder(stem: Path) -> Path:
             continue
         return folder
     raise AssertionError
-
-
-@contextmanager
-def atomically(path: Path) -> Iterator[Path]:
-    """A scratch path that takes the place of `path`, whole, once the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=path.parent) as scratch:
-        yield Path(scratch, path.name)
-        os.replace(Path(scratch, path.name), path)
-
-
-def write_text(path: Path, text: str) -> None:
-    with atomically(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
 
 
 def save(result: Result, folder: Path) -> None:

@@ -17,8 +17,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from netsim.base.writing import atomically, write_text
 from netsim.experiment.interfaces import Chart
-from netsim.experiment.store import atomically, write_text
 from netsim.report.style import HEIGHT, PHONE_WIDTH, RC, WIDTH
 from netsim.report.tables import write_csv
 

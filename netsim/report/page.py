@@ -15,8 +15,8 @@ from typing import Any
 import jinja2
 
 from netsim.base.errors import InputError
+from netsim.base.writing import write_text
 from netsim.experiment.interfaces import Chart
-from netsim.experiment.store import write_text
 from netsim.report import charts
 from netsim.report.tables import Tabulation
 from netsim.report.text import printable

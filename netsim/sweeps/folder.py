@@ -8,8 +8,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from netsim.base.errors import InputError
+from netsim.base.writing import write_text
 from netsim.experiment.source import write_yaml
-from netsim.experiment.store import check_destination, read_versioned, reading, write_text
+from netsim.experiment.store import check_destination, read_versioned, reading
 from netsim.sweeps.labels import leaves
 from netsim.sweeps.manifest import FORMAT_VERSION, Cell, Contents, Manifest, Run, Runs
 from netsim.sweeps.plan import Plan

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from netsim.base.units import nanoseconds
+from netsim.base.writing import write_text
 from netsim.emulator.trace import Trace
 from netsim.experiment.result import Result
-from netsim.experiment.store import write_text
 from netsim.report.text import printable
 
 Track = tuple[int, str]  # a site, and a row under it
