@@ -14,7 +14,7 @@ from algorithms.models.visit import learning_alone
 STRENGTHS = 1.0, 0.1  # with which the shared model holds its place
 FEWEST = 50  # rows to choose on
 STRETCHES, EVERY = 25, 5  # of a site's rows, in their order, one in so many is set aside
-MOST_SCORED = 10_000  # rows
+MOST_SCORED = 6000  # rows
 VISITS, STEPS = 12, 7  # of the trial of learning alone
 MARGIN = 0.02  # of the error, by which refining must beat learning alone
 
@@ -34,25 +34,28 @@ def chosen(
     """Each way is tried on most of the rows, and scored on the rest. The best then gets them all.
 
     The shared model has seen the rows that are set aside, which flatters it. So it is not tried as
-    it is, and a refinement must win clearly.
+    it is, and a refinement must win by more than a margin and a standard error.
     """
     if len(rows) < FEWEST or alone is None:
         return Choice("shared", shared)
     # Whole stretches, since neighbouring cuts overlap.
     aside = np.arange(len(rows)) * STRETCHES // len(rows) % EVERY == EVERY // 2
     most = rows.take(~aside)
-    seen, unseen = (own.sample(rng, MOST_SCORED) for own in (most, rows.take(aside)))
+    seen, unseen = (own[:: 1 + len(own) // MOST_SCORED] for own in (most, rows.take(aside)))
 
-    def error(some: np.ndarray, parameters: Parameters) -> float:
-        return float(model.encode(some, parameters).errors().sum())
+    def errors(some: np.ndarray, parameters: Parameters) -> np.ndarray:
+        """Stretch by stretch."""
+        each = model.encode(some, parameters).errors()
+        return np.array([own.sum() for own in np.array_split(each, STRETCHES // EVERY)])
 
-    refined = {s: error(unseen, model.adapted(most, shared, s, rng)) for s in STRENGTHS}
-    strength = min(refined, key=refined.__getitem__)
+    refined = {s: errors(unseen, model.adapted(most, shared, s, rng)) for s in STRENGTHS}
+    strength = min(refined, key=lambda s: refined[s].sum())
     lone = model.for_rows(len(rows))
     *_, trial = learning_alone(lone, lone.start(rng, rows.shape[1:]), most, VISITS, STEPS, rng)
     trial = lone.polished(most, trial, rng)
     # The trial is brief, and is credited with what the full run gains by taking longer.
-    longer = min(1, error(seen, alone) / (error(seen, trial) or 1))
-    if refined[strength] < (1 - MARGIN) * longer * error(unseen, trial):
+    longer = min(1, errors(seen, alone).sum() / (errors(seen, trial).sum() or 1))
+    gains = (1 - MARGIN) * longer * errors(unseen, trial) - refined[strength]
+    if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)):
         return Choice("adapted", model.adapted(rows, shared, strength, rng))
     return Choice("alone", alone)

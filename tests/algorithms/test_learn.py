@@ -1,13 +1,15 @@
 """`netsim learn`."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import netsim
 from algorithms.coding.atoms import recovery, unit
-from netsim.cli import main
+from algorithms.commands.defaults import named
+from netsim.cli import app, main
 
 TRUTH = unit(np.random.default_rng(0).normal(size=(8, 12)))
 QUICK = ["--atoms", "8", "--sparsity", "1", "--laps", "4", "--set", "algorithm.batches=50"]
@@ -69,3 +71,39 @@ def test_bad_input_is_named(command, words, message):
     assert code == 2
     assert message in said
     assert "learn.yaml" not in said
+
+
+def test_signals_get_subspaces_and_each_site_can_apply_its_own(command, monkeypatch):
+    monkeypatch.setattr("netsim.write_report", lambda *_: "")
+    rng, times = np.random.default_rng(0), np.arange(500)
+    for name, period in (("slow", 23), ("quick", 9)):
+        np.save(
+            name, 40 + np.sign(np.sin(times * 2 * np.pi / period)) + 0.02 * rng.normal(size=500)
+        )
+    flags = ["--window", "16", "--laps", "2", "--set", "algorithm.batches=1", "--out", "out"]
+    code, said = command("slow.npy", "quick.npy", *flags)
+    result = netsim.load("out")
+    assert not code
+    assert "of 2 sites gained by joining" in said.split("\n\n")[1]
+    assert result.sites["id"] == ["quick", "slow"]
+    assert result.scenario["algorithm"]["model"] == {"kind": "subspaces", "count": 14, "rank": 6}
+    clean = np.load("slow.npy")
+    np.save("noisy.npy", clean + 0.3 * rng.normal(size=500))
+    errors = []
+    for words in (["out", "--site", "slow"], ["cosine", "--set", "window=16"]):
+        task = ["--task", "denoise", "--noise", "0.3", "--out", "after.npy", "--overwrite"]
+        app(["apply", words[0], "noisy.npy", *words[1:], *task], standalone_mode=False)
+        errors.append(np.std(np.load("after.npy") - clean))
+    assert 2 * errors[0] < min(errors[1], 0.3)
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (["a/oslo.csv.gz", "a/st. olav.npy"], ["oslo", "st. olav"]),
+        (["oslo/ecg.npy", "bergen/ecg.npy"], ["bergen", "oslo"]),
+        (["a/1.npy", "a/1.csv"], ["1.csv", "1.npy"]),
+    ],
+)
+def test_sites_are_named_after_what_tells_their_files_apart(files, names):
+    assert list(named(list(map(Path, files)))) == names

@@ -1,0 +1,159 @@
+"""The union of subspaces, against closed forms."""
+
+import numpy as np
+import pytest
+from scipy.fft import idctn
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
+from sklearn.decomposition import TruncatedSVD
+
+import netsim
+from algorithms.coding.atoms import unit
+from algorithms.data.cuts import Cuts
+from algorithms.data.rows import Rows
+from algorithms.models.conditional import TEMPER
+from algorithms.models.mixture import Mixture
+from algorithms.models.subspaces import Subspaces
+from algorithms.models.sums import Parameters
+from algorithms.use.cosine import cosine_atoms
+from algorithms.use.grouping import refined
+
+DIM = 12
+MODEL = Subspaces(count=3, rank=2)
+BASES = MODEL.start(np.random.default_rng(0), (DIM,))
+TRUE = Parameters(BASES, np.array([6, 3.9, 12, 7.8, 6, 3.9, 0.1, 0.2, 0.1]))
+SHARES = np.array([0.25, 0.5, 0.25])
+COVARIANCES = [
+    basis.T @ np.diag([0.599, 0.389]) @ basis + 0.001 * np.eye(DIM)
+    for basis in BASES.reshape(3, 2, DIM)
+]
+
+
+def drawn(count, seed=1):
+    rng = np.random.default_rng(seed)
+    labels = rng.choice(3, count, p=SHARES)
+    rows = [rng.multivariate_normal(np.zeros(DIM), own, count) for own in COVARIANCES]
+    return np.array(rows)[labels, np.arange(count)], labels
+
+
+def log_densities(rows, noise=0.0):
+    gaussians = (multivariate_normal(cov=own + noise**2 * np.eye(DIM)) for own in COVARIANCES)
+    return np.log(SHARES) + np.column_stack([own.logpdf(rows) for own in gaussians])
+
+
+def test_a_score_is_the_negative_log_likelihood_at_the_rows_own_scale():
+    rows = drawn(50)[0] * np.geomspace(1e-3, 1e3, 50)[:, None]
+    expected = DIM * np.log(np.linalg.norm(rows, axis=1)) - log_densities(unit(rows)).max(axis=1)
+    constant = DIM / 2 * np.log(2 * np.pi)
+    assert MODEL.coder(TRUE).scores(rows) + constant == pytest.approx(expected, abs=1e-3)
+
+
+def test_denoising_is_the_wiener_filter_of_the_likeliest_subspace():
+    noise = 1 / 8
+    rows = unit(drawn(50)[0]) * np.sqrt(1 + DIM * noise**2)  # so that the signal's energy is 1
+    filters = [own @ np.linalg.inv(own + noise**2 * np.eye(DIM)) for own in COVARIANCES]
+    likeliest = log_densities(rows, noise).argmax(axis=1)
+    expected = np.array([filters[k] @ row for k, row in zip(likeliest, rows, strict=True)])
+    for scale in (1, 1e4):
+        found = MODEL.coder(TRUE, noise=scale * noise).reconstruct(scale * rows)
+        assert np.allclose(found / scale, expected)
+
+
+def test_a_gap_gets_the_conditional_means_weighted_by_their_posteriors():
+    gap = np.isin(np.arange(DIM), [0, 4, 5, 6, 11])
+    rows = np.where(gap, np.nan, drawn(20)[0])
+    means, logs = [], []
+    for share, own in zip(SHARES, COVARIANCES, strict=True):
+        solved = np.linalg.solve(own[~gap][:, ~gap], rows[:, ~gap].T)
+        means.append((own[gap][:, ~gap] @ solved).T)
+        cost = np.linalg.slogdet(own[~gap][:, ~gap])[1]
+        logs.append(np.log(share) - (cost + 7 * np.log((solved.T * rows[:, ~gap]).sum(1))) / 2)
+    expected = np.einsum("ks,ksn->sn", softmax(np.array(logs) / TEMPER, axis=0), means)
+    filled = Mixture.of(TRUE).filled(rows, center=False)
+    assert np.allclose(filled[:, gap], expected)
+    assert np.array_equal(filled[:, ~gap], rows[:, ~gap])
+
+
+def learned(tmp_path, rows, count, **scheme):
+    np.save(tmp_path / "rows.npy", rows)
+    scenario = {
+        "topology": {"kind": "ring", "sites": 3},
+        "data": {"kind": "file", "path": str(tmp_path / "rows.npy")},
+        "algorithm": {"model": {"kind": "subspaces", "count": count, "rank": 2}, **scheme},
+        "baselines": [],
+        "evaluation": {"holdout": 0, "every": 1000},
+    }
+    arrays = netsim.run(scenario).arrays
+    return Parameters(arrays["dictionaries"][0], arrays["usage"][0])
+
+
+def test_one_subspace_is_the_principal_one_with_its_variances(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(300, DIM)) * 0.7 ** np.arange(DIM)
+    found = learned(tmp_path, rows, 1, kind="tree", compression=None, iterations=40)
+    svd = TruncatedSVD(2, algorithm="arpack").fit(rows)
+    assert np.allclose(np.abs(found.directions @ svd.components_.T), np.eye(2), atol=1e-3)
+    shares = svd.singular_values_**2 / (rows**2).sum()
+    assert Mixture.of(found).variances[0] == pytest.approx(shares, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [{"kind": "tree", "iterations": 30}, {"kind": "relay", "iterations": 10, "batches": 1}],
+)
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_planted_subspaces_are_found(tmp_path, scheme, missing):
+    rows = drawn(600)[0]
+    rows[np.random.default_rng(0).random(rows.shape) < missing] = np.nan
+    found, unseen = learned(tmp_path, rows, 5, **scheme), drawn(300, 2)[0]
+    assert MODEL.encode(unseen, found).errors().mean() < 1.3 * (DIM - 2) * 0.001
+
+
+def test_adapting_learns_a_sites_own_subspace_and_keeps_those_that_it_does_not_use():
+    rng = np.random.default_rng(3)
+    own = MODEL.project(BASES + 0.03 * rng.normal(size=BASES.shape))[:2]
+    rows = rng.normal(size=(500, 2)) @ own
+    adapted = MODEL.adapted(Rows.of(rows), TRUE, 0.01, rng)
+    before, after = (MODEL.encode(rows, p).errors().mean() for p in (TRUE, adapted))
+    assert after < before / 100
+    assert np.allclose(Mixture.of(adapted).covariances()[1:], COVARIANCES[1:], atol=0.02)
+
+
+def test_one_person_moves_the_bounded_sums_by_at_most_one():
+    rng, bounds = np.random.default_rng(0), MODEL.bounds(0.3, 4)
+    for count in (1, 4, 40):
+        for rows in (rng.normal(size=(count, DIM)), np.tile(rng.normal(size=DIM), (count, 1))):
+            sums = bounds.sums(MODEL.encode(unit(rows), TRUE), np.zeros(count, int))
+            assert sums.size == bounds.entries(MODEL.size, DIM)
+            assert np.linalg.norm(sums) <= 1 + 1e-9
+    codes = MODEL.encode(unit(drawn(30)[0]), TRUE)
+    assert np.allclose(bounds.split(bounds.sums(codes)).usage, MODEL.pull(codes).usage)
+
+
+@pytest.mark.parametrize(("shape", "size"), [((2000,), (32,)), ((2, 40, 40), (1, 4, 4))])
+def test_cuts_that_repeat_are_denoised_further_together(shape, size):
+    rng = np.random.default_rng(0)
+    clean = np.sign(np.sin(np.indices(shape).sum(axis=0) * np.pi / 4 + 0.1))
+    noisy, first = (clean + deviation * rng.normal(size=shape) for deviation in (0.5, 0.2))
+    second = refined(Cuts(noisy, size, size), first, 0.5, center=True)
+    assert np.std(second - clean) < 0.7 * np.std(first - clean)
+
+
+def test_each_classes_subspaces_tell_digits_apart():
+    learner = {
+        "kind": "tree",
+        "iterations": 8,
+        "model": {"kind": "subspaces", "count": 2, "rank": 6},
+    }
+    scenario = {
+        "topology": {"kind": "ring", "sites": 3},
+        "data": {"kind": "digits", "center": False, "digits": [3, 4, 5]},
+        "algorithm": {"kind": "per_class", "rule": "separate", "learner": learner},
+        "baselines": [],
+        "evaluation": {"holdout": 0.3, "every": 100},
+    }
+    assert netsim.run(scenario).metrics["accuracy"] > 0.97
+
+
+def test_the_cosine_dictionary_holds_the_cosine_transforms_basis():
+    basis = idctn(np.eye(12).reshape(12, 3, 4), axes=(1, 2), norm="ortho").reshape(12, 12)[1:]
+    assert np.allclose((basis @ cosine_atoms((3, 4)).T).max(axis=1), 1)
