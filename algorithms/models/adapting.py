@@ -48,14 +48,17 @@ def chosen(
         each = model.encode(some, parameters).errors()
         return np.array([own.sum() for own in np.array_split(each, STRETCHES // EVERY)])
 
-    refined = {s: errors(unseen, model.adapted(most, shared, s, rng)) for s in STRENGTHS}
-    strength = min(refined, key=lambda s: refined[s].sum())
     lone = model.for_rows(len(rows))
     *_, trial = learning_alone(lone, lone.start(rng, rows.shape[1:]), most, VISITS, STEPS, rng)
     trial = lone.polished(most, trial, rng)
+    refined = {
+        strength: errors(unseen, model.beside(model.adapted(most, shared, strength, rng), trial))
+        for strength in STRENGTHS
+    }
+    strength = min(refined, key=lambda strength: refined[strength].sum())
     # The trial is brief, and is credited with what the full run gains by taking longer.
     longer = min(1, errors(seen, alone).sum() / (errors(seen, trial).sum() or 1))
     gains = (1 - MARGIN) * longer * errors(unseen, trial) - refined[strength]
     if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)):
-        return Choice("adapted", model.adapted(rows, shared, strength, rng))
+        return Choice("adapted", model.beside(model.adapted(rows, shared, strength, rng), alone))
     return Choice("alone", alone)

@@ -129,6 +129,10 @@ class Model(Plugin):
                 later += directions
         return Parameters(self.settled(later, directions), usage[: len(shared.usage)])
 
+    def beside(self, adapted: Parameters, alone: Parameters) -> Parameters:
+        """What a site keeps of its adapted model and of the one that it learned alone."""
+        return adapted
+
     def polished(self, rows: Rows, parameters: Parameters, rng: np.random.Generator) -> Parameters:
         """What a lone site makes of its stochastic steps' result, with all its rows at hand."""
         return parameters

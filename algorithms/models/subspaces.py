@@ -131,6 +131,14 @@ class Subspaces(Model):
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
         return _Bounds(clip, rows_per_person, self.count)
 
+    def beside(self, adapted: Parameters, alone: Parameters) -> Parameters:
+        """The subspaces of both, with half of the shares each."""
+        both = adapted, alone
+        usages = (np.split(u / (u.sum() or 1), [len(directions)]) for directions, u in both)
+        inside, outside = zip(*usages, strict=True)
+        directions = np.vstack([own.directions for own in both])
+        return Parameters(directions, np.concatenate([*inside, *outside]))
+
     def polished(self, rows: Rows, parameters: Parameters, rng: np.random.Generator) -> Parameters:
         directions, usage = self.adapted(rows, parameters, POLISH, rng)
         return Parameters(directions, usage * parameters.usage.sum())

@@ -102,6 +102,14 @@ class Classification(netsim.Task):
     def summarize(self, metrics: dict[str, Any]) -> dict[str, float]:
         return detection.by_class(metrics, self.data.classes)
 
+    def site_errors(self, index: int, state: Recorded) -> dict[str, Mean]:
+        """The share of samples that are classified wrongly."""
+        (samples, labels), hosted = self._held_out, self.setting.hosted
+        own = np.repeat(hosted, [len(self.data.held_out[site]) for site in hosted]) == index
+        wrong = self._classify(samples, state) != labels
+        kinds = {"own": wrong[own], "others": wrong[~own]}
+        return {name: Mean(errors.sum(), len(errors)) for name, errors in kinds.items()}
+
     def _classify(self, samples: np.ndarray, state: Recorded) -> np.ndarray:
         """Among the classes that it has come to."""
         known, usage = [c for c in self._labels if f"dictionary.{c}" in state], self._usage(state)

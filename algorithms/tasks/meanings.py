@@ -3,7 +3,8 @@
 MEANINGS = {
     "error": "The squared length of what a code misses of a held-out sample, on average. Each "
     "site's model is tried on the samples of all sites, or at a real site on its own.",
-    "own_error": "The error of each site's model on its own held-out samples, on average.",
+    "own_error": "The error of each site's model on its own held-out samples, on average. "
+    "For a classifier it is the share that are classified wrongly.",
     "own_error_adapted": "The same for the model that each site chose at home.",
     "paper_error": "The review's measure: the length of what a sparse code misses of a site's own "
     "training samples, over the dimension.",

@@ -108,3 +108,21 @@ def test_what_cannot_be_adapted_or_was_not_is_refused(run):
         Trained.of(result, site="paris")
     with pytest.raises(netsim.InputError, match="adapt: what partial learns"):
         netsim.run(keys | {"algorithm": {"kind": "partial", "atoms": 6}})
+
+
+def test_a_site_that_sees_one_class_is_told_that_it_needs_no_others():
+    result = netsim.run(
+        {
+            "topology": {"kind": "ring", "sites": 3},
+            "data": {"kind": "digits", "digits": [3, 8, 9], "split": "by_class"},
+            "algorithm": {"kind": "per_class", "learner": {"kind": "lean_ksvd", "atoms": 3}},
+            "baselines": ["local"],
+            "evaluation": {"holdout": 0.3, "every": 1000},
+        },
+        set={"algorithm.learner.iterations": 4, "algorithm.rule": "separate"},
+    )
+    sites = result.sites
+    assert result.metrics["accuracy"] > 0.8 > 0.5 > result.baselines["local"]["accuracy"]
+    assert np.mean(sites["own_error"]) == pytest.approx(1 - result.metrics["accuracy"], abs=0.01)
+    assert max(sites["own_error_alone"]) < 0.05 < 0.9 < min(sites["others_error_alone"])
+    assert joining.verdict(result).startswith("0 of 3 sites gained")

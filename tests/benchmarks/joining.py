@@ -83,7 +83,7 @@ def ratios(result):
 def sites(name, model, seed):
     """Each site's error on its own held-out rows, as a multiple of that alone."""
     if (name, model) == ("wards", "subspaces"):
-        return {key: wards(SECONDS[-1], seed)[key] for key in ("shared", "adapted")}
+        return {key: joined(SECONDS[-1], seed)[key] for key in ("shared", "adapted")}
     options = WINDOWS if name == "wards" else ("--held-out", DATA / name / "test/*.npy", "--center")
     if model in ("sparse", "nonnegative"):
         options += "--atoms", 128, "--sparsity", 10 if name == "speech" else 5
@@ -116,32 +116,49 @@ def restored(model, clean, seed, *options, gaps=True):
     return found
 
 
-@kept
-def wards(seconds, seed):
-    """Each ward restores later recordings of its four patients, and four of the eight new ones."""
+def deal(seconds):
+    """A folder for each ward, with so much of each of its patients."""
     for ward in WARDS:
         Path(ward).mkdir()
         for name, signal in recordings(f"train/{ward}").items():
             np.save(f"{ward}/{name}", signal[: seconds * RATE])
-    joined = learn("joined", WARDS, seed, "--window", 128)
-    found = ratios(joined) | {"bytes": joined.bytes.wire}
-    found["zipped"] = joined.raw_data.compressed_moved_bytes
-    for number, ward in enumerate(WARDS):
-        learn("alone", ward, seed, "--window", 128)
-        learn("k-svd", ward, seed, *WINDOWS, *K_SVD)
-        new = list(recordings("new").values())[number % 2 :: 2]
-        clean = [*recordings(f"later/{ward}").values(), *new]
-        for name, model, options in (
-            ("joined", "joined", ("--site", ward)),
-            ("alone", "alone", ()),
-            ("k-svd", "k-svd", ()),
-            ("cosine", "cosine", ("--set", "window=128")),
-        ):
-            measures = restored(model, clean, [seed, number], *options, gaps=name != "cosine")
-            for measure, values in measures.items():
-                own_and_new = np.reshape(values, (2, 4)).mean(axis=1).tolist()
-                found.setdefault(f"{name} {measure}", []).append(own_and_new)
-    return found | {"rows": netsim.load_task("alone/scenario.yaml").training_samples}
+
+
+def try_out(found, name, ward, seed, model, *options, gaps=True):
+    """On later recordings of the ward's four patients, and on four of the eight new ones."""
+    number = WARDS.index(ward)
+    new = list(recordings("new").values())[number % 2 :: 2]
+    clean = [*recordings(f"later/{ward}").values(), *new]
+    for measure, values in restored(model, clean, [seed, number], *options, gaps=gaps).items():
+        own_and_new = np.reshape(values, (2, 4)).mean(axis=1).tolist()
+        found.setdefault(f"{name} {measure}", []).append(own_and_new)
+
+
+@kept
+def joined(seconds, seed):
+    deal(seconds)
+    result = learn("run", WARDS, seed, "--window", 128)
+    found = ratios(result) | {"bytes": result.bytes.wire}
+    for ward in WARDS:
+        try_out(found, "joined", ward, seed, "run", "--site", ward)
+    return found | {"zipped": result.raw_data.compressed_moved_bytes}
+
+
+@kept
+def alone(seconds, seed):
+    deal(seconds)
+    found = {}
+    for ward in WARDS:
+        learn("run", ward, seed, *WINDOWS, *K_SVD)
+        try_out(found, "k-svd", ward, seed, "run", gaps=False)
+        learn("run", ward, seed, "--window", 128)
+        try_out(found, "alone", ward, seed, "run")
+        try_out(found, "cosine", ward, seed, "cosine", "--set", "window=128", gaps=False)
+    return found | {"rows": netsim.load_task("run/scenario.yaml").training_samples}
+
+
+def wards(seconds, seed):
+    return alone(seconds, seed) | joined(seconds, seed)
 
 
 def psnr(pictures, clean, where=...):
@@ -223,7 +240,7 @@ def figure(seeds):
         snr.plot(
             rows, [own[f"{name} snr"][:, 0].mean() for own in runs], "o-", c=color, label=label
         )
-        if name != "cosine":
+        if name in ("alone", "joined"):
             gap.plot(rows, [own[f"{name} gap"][:, 0].mean() ** 0.5 for own in runs], "o-", c=color)
     sent.plot(rows, [own["bytes"] / 1e6 for own in runs], "o-", c=style.BLUE)
     sent.plot(rows, [own["zipped"] / 1e6 for own in runs], "o:", c="black", label="pooling, zipped")

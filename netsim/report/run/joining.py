@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import statistics
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -72,7 +73,7 @@ def table(result: Result, rows: str = "own") -> Tabulation:
         for model in models:
             error = result.sites[column(rows, model)][place]
             yield NOTHING if error is None else number(error)
-        yield f"{round(100 * gains[place], 1) + 0:+.1f}%"
+        yield f"{gains[place]:+z.1%}" if finite(gains[place]) else "lost"
         yield from [chosen[place]] if chosen else []
 
     header = ["Site", *models, "gain", *["chosen"] * bool(chosen)]
@@ -110,10 +111,13 @@ def _gains(result: Result, rows: str, model: str | None = None) -> dict[int, flo
         result.sites.get(column(rows, m), ()) for m in ("alone", model or _kept(result))
     )
     pairs = enumerate(zip(alone, joined, strict=False))
-    return {place: 1 - b / a for place, (a, b) in pairs if a and finite(a) and finite(b)}
+    known = {place: (a, b) for place, (a, b) in pairs if finite(a) and finite(b)}
+    return {p: 1 - b / a if a else -math.inf if b else 0 for p, (a, b) in known.items()}
 
 
 def _change(gain: float) -> str:
+    if gain == -math.inf:
+        return "errors that it would not make alone"
     if abs(gain) < 0.0005:
         return "the same error"
     digits = int(abs(gain) < 0.095)
