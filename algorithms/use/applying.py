@@ -12,7 +12,7 @@ from algorithms.coding.coders import Coder
 from algorithms.data.cuts import Cuts
 from algorithms.use import charts, outputs
 from algorithms.use.inputs import Input
-from algorithms.use.outputs import Findings, counted
+from algorithms.use.outputs import Applied, counted
 from algorithms.use.trained import Trained
 from netsim import InputError
 
@@ -22,7 +22,7 @@ PLACES = {"time": "start", "y": "top", "x": "left", "z": "slice"}
 
 def score(
     inputs: Iterable[Input], coder_for: Callable[[Input], Coder], hop: int | None, out: Path
-) -> Findings:
+) -> Applied:
     tables, notes, highest = [], list[str](), -np.inf
     for given in inputs:
         cuts, coder = given.cut(hop), coder_for(given)
@@ -48,10 +48,10 @@ def score(
     some = given.rows(cuts)[np.argsort(-scores)[: charts.ROWS]]
     versions = {"sample": some, "fit": coder.reconstruct(some)}
     shown = charts.some_rows(versions, given, "The samples that score highest")
-    return Findings(answer, [charts.scores_chart(given, gridded), shown, listed], notes)
+    return Applied(answer, [charts.scores_chart(given, gridded), shown, listed], notes)
 
 
-def classify(inputs: Iterable[Input], trained: Trained, hop: int | None, out: Path) -> Findings:
+def classify(inputs: Iterable[Input], trained: Trained, hop: int | None, out: Path) -> Applied:
     """A class for each sample. A picture or a signal in a folder gets one, by the sum of scores."""
     tables, scores, notes = [], [], list[str]()
     for given in inputs:
@@ -81,7 +81,7 @@ def classify(inputs: Iterable[Input], trained: Trained, hop: int | None, out: Pa
         answer += f" {(picked == labels).mean():.1%} agree with the input's labels."
     elif given.kind != "rows" and not given.place and len(picked) > 1:
         answer += f" As a whole, it is {classes[scores[0].sum(axis=0).argmax()]}."
-    return Findings(answer, [counts], notes)
+    return Applied(answer, [counts], notes)
 
 
 def _stacked(tables: list[pd.DataFrame]) -> pd.DataFrame:

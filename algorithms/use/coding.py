@@ -22,7 +22,7 @@ from algorithms.data.preparation import Preparation
 from algorithms.data.recording import AxisName, Recording, nearest
 from algorithms.use import charts, outputs
 from algorithms.use.inputs import Input
-from algorithms.use.outputs import Findings, counted
+from algorithms.use.outputs import Applied, counted
 from netsim import Config, InputError
 
 SUFFIXES = (".npz", *outputs.ARRAYS)
@@ -104,7 +104,7 @@ def _coded(rows: np.ndarray, preparation: Preparation, coder: Coder) -> tuple[_B
 
 def encode(
     inputs: Iterable[Input], coder_for: Callable[[Input], Coder], hop: int | None, out: Path
-) -> Findings:
+) -> Applied:
     batches, parts, notes = list[_Batch](), [], list[str]()
     for given in inputs:
         cuts, coder = given.cut(hop), coder_for(given)
@@ -127,10 +127,10 @@ def encode(
         f"{joined.nnz / joined.shape[0]:.1f} atoms each on average. The codes leave "
         f"{sum(errors) / (sum(energies) or 1):.1%} of the energy unexplained."
     )
-    return Findings(answer, [chart], notes)
+    return Applied(answer, [chart], notes)
 
 
-def decode(source: Path, coder: Coder, out: Path, suffix: str | None) -> Findings:
+def decode(source: Path, coder: Coder, out: Path, suffix: str | None) -> Applied:
     """Several recordings go into a folder."""
     codes, beside, parts = _read(source)
     if beside["model"] != _digest(coder):
@@ -150,7 +150,7 @@ def decode(source: Path, coder: Coder, out: Path, suffix: str | None) -> Finding
         file = out if len(parts) == 1 and named_by(out) else out / writing.renamed(name, suffix)
         writing.write(part.rebuilt(take), file, lossy=True)
     answer = f"Decoded {counted(len(parts), 'recording')} from {counted(done, 'code')}."
-    return Findings(answer, [], [])
+    return Applied(answer, [], [])
 
 
 def _digest(coder: Coder) -> str:

@@ -13,8 +13,8 @@ from netsim import Chart, InputError, inert
 ARRAYS = (".npy", ".csv")
 
 
-class Findings(NamedTuple):
-    """For the terminal and the page."""
+class Applied(NamedTuple):
+    """What a task did, for the terminal and the page."""
 
     answer: str
     blocks: list[str | Chart | dict[str, Any]]

@@ -15,7 +15,7 @@ from algorithms.data.pixels import resized
 from algorithms.data.recording import Recording
 from algorithms.use.inputs import Input, longest_first, read_mask
 from algorithms.use.leads import filled_from_others
-from algorithms.use.outputs import Findings
+from algorithms.use.outputs import Applied
 from algorithms.use.planes import Planes
 from algorithms.use.restore import Restorer
 from algorithms.use.tally import Tally
@@ -42,7 +42,7 @@ class Repair:
         self._rng = np.random.default_rng(self.seed)
         self._tally = Tally(bool(self.add_noise or self.drop), self.drop)
 
-    def run(self, inputs: Iterable[Input], out: Path, suffix: str | None, lossy: bool) -> Findings:
+    def run(self, inputs: Iterable[Input], out: Path, suffix: str | None, lossy: bool) -> Applied:
         """The recordings of a folder go to the same places in another."""
         tally = self._tally
         for given in inputs:

@@ -8,7 +8,7 @@ import numpy as np
 
 from algorithms.use import charts
 from algorithms.use.inputs import Input
-from algorithms.use.outputs import Findings, counted
+from algorithms.use.outputs import Applied, counted
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Tally:
         if self._shown is None or change > self._shown[0]:
             self._shown = change, given, first, [clean, before, after]
 
-    def findings(self, denoised: bool, coder: str) -> Findings:
+    def findings(self, denoised: bool, coder: str) -> Applied:
         assert self._shown
         _, given, first, (clean, before, after) = self._shown
         answer = self._denoising(coder) if denoised else self._filling(coder)
@@ -61,7 +61,7 @@ class Tally:
             versions = {"original": clean, damage: before, f"restored, {now:.1f} dB": after}
             start = "" if self.drop else f", from {was:.2f} dB before"
             answer += f" Against the input, the {self._measure} is {now:.2f} dB{start}."
-        return Findings(answer, [charts.side_by_side(given, versions, first)], self.notes)
+        return Applied(answer, [charts.side_by_side(given, versions, first)], self.notes)
 
     def _denoising(self, coder: str) -> str:
         answer = (
