@@ -67,6 +67,7 @@ nav:
       - fewest-bytes.md
   - Compare methods:
       - methods.md
+      - models.md
       - sweeps.md
       - time-to-accuracy.md
       - algorithms.md
@@ -86,6 +87,7 @@ nav:
       - cluster.md
   - Write an algorithm:
       - tutorial.md
+      - add-a-model.md
       - own-models.md
       - protocols.md
   - Measured results:

@@ -42,9 +42,9 @@ def undescribed(models, page):
 
 
 def test_every_scenario_key_is_described(pages):
-    kinds = [kind for head in reference.FAMILIES for kind in reference.installed(head)[0].values()]
+    kinds = [kind for head in reference.families() for kind in reference.installed(head)[0].values()]
     assert len(kinds) > 50
-    assert not undescribed([Scenario, *reference.FAMILIES, *kinds], pages["scenario"])
+    assert not undescribed([Scenario, *reference.families(), *kinds], pages["scenario"])
 
 
 def test_every_field_of_a_result_is_described(pages):

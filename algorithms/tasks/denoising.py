@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from algorithms.coding.coders import Pursuit
 from algorithms.coding.omp import omp
 from algorithms.data.samples import NoisyImage
 from algorithms.models.model import Model
-from algorithms.models.sparse import Sparse
 from algorithms.models.sums import Parameters
 
 GAIN = 1.15  # a patch is coded until its residual is within this many deviations of the noise
@@ -39,8 +39,9 @@ def denoise(data: NoisyImage, model: Model, parameters: Parameters) -> np.ndarra
 
 
 def _restored(noisy: np.ndarray, noise: float, model: Model, parameters: Parameters) -> np.ndarray:
-    """The sparse model follows their paper, and any other its own coder."""
-    if type(model) is not Sparse:
-        return model.coder(parameters, center=True, noise=noise).reconstruct(noisy)
+    """A plain pursuit follows their paper, and any other coder its own rule."""
+    coder = model.coder(parameters, center=True, noise=noise)
+    if not isinstance(coder, Pursuit) or coder.nonnegative:
+        return coder.reconstruct(noisy)
     centred, dim = noisy - noisy.mean(axis=1, keepdims=True), noisy.shape[1]
     return noisy - omp(centred, parameters.directions, dim // 2, dim * (GAIN * noise) ** 2).residual

@@ -85,7 +85,7 @@ def keys(*names):
     """The top level of a scenario; or else some of its blocks, or families of kinds."""
     if not names:
         yield from fields(Scenario)
-    heads = {key: head for head, key in reference.FAMILIES.items()}
+    heads = {key: head for head, key in reference.families().items()}
     for key in names:
         model = heads.get(key) or reference.BLOCKS[key]
         yield from section(f"## {key}", key, model)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import json
@@ -59,6 +60,17 @@ def installed(head: type[Plugin]) -> tuple[dict[str, type[Plugin]], dict[str, Ex
     return members, broken
 
 
+@functools.cache
+def families() -> dict[type[Plugin], str]:
+    """netsim's own, and any others that the keys of installed algorithms take."""
+    found = dict(FAMILIES)
+    for member in installed(Algorithm)[0].values():
+        for key, info in member.model_fields.items():
+            if Plugin in getattr(head := info.annotation, "__bases__", ()):
+                found.setdefault(head, f"algorithm.{key}")  # type: ignore[arg-type]
+    return found
+
+
 def describe(name: str | None) -> list[str]:
     """Sections on everything, or on one family, block or kind."""
     if name and ":" in name:
@@ -67,20 +79,20 @@ def describe(name: str | None) -> list[str]:
         return _in_full(name, wholes[name], parts=name != "scenario")
     sections = [
         section
-        for head, key in FAMILIES.items()
+        for head, key in families().items()
         if name in (None, head.family, key.rpartition(".")[2])
         for section in _family(head, key)
     ]
     sections += [_kind(k, b, b.model_fields) for k, b in BLOCKS.items() if name is None]
     sections = sections or [
         section
-        for head, key in FAMILIES.items()
+        for head, key in families().items()
         if name in kinds(head)
         for section in _in_full(f"{key}: {name}", kinds(head)[name or ""]())
     ]
     if not sections:
-        known = [head.family for head in FAMILIES] + [*wholes, "scenarios"]
-        known += [kind for head in FAMILIES for kind in kinds(head)]
+        known = [head.family for head in families()] + [*wholes, "scenarios"]
+        known += [kind for head in families() for kind in kinds(head)]
         raise InputError(f"there is no family or kind {name!r}; {suggest(name, known)}")
     return sections
 

@@ -9,6 +9,7 @@ import pytest
 import netsim
 from algorithms.coding.atoms import recovery, unit
 from algorithms.coding.omp import ormp
+from algorithms.coding.packing import pack, unpack
 from algorithms.common.learner import State
 from algorithms.data.rows import Rows
 from algorithms.models.batches import by_energy
@@ -130,6 +131,24 @@ def test_rounding_raises_the_error_by_the_share_asked_for(rounding):
     added = ((codes.dense() @ (came.directions - TRUTH)) ** 2).sum() / cargo.error
     assert added == pytest.approx(rounding, rel=0.25)
     np.testing.assert_allclose(came.usage, cargo.usage, rtol=0.05)
+
+
+def test_the_relay_rounds_coarsely_at_first_and_as_asked_at_its_last_stop(monkeypatch):
+    asked = []
+
+    def noting(cargo, rounding):
+        asked.append(rounding)
+        return encoded(cargo, rounding)
+
+    monkeypatch.setattr("algorithms.schemes.relay.encoded", noting)
+    learned("relay_ksvd", [drawn(TRUTH)] * 2, rounding=0.01, batches=1)
+    assert asked == pytest.approx([0.08, 0.04, 0.02, 0.01])
+
+
+def test_shipped_rows_keep_their_gaps():
+    rows = np.where(TRUTH > 0.3, np.nan, 100 * TRUTH)
+    rows[0] = np.nan
+    np.testing.assert_allclose(unpack(pack(rows), 16), rows, atol=1.5)
 
 
 @either

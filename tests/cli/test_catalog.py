@@ -42,7 +42,7 @@ def test_init_copies_one_or_says_why_not(tmp_path):
 def test_list_shows_every_kind_with_every_parameter():
     everything = output("list")
     assert "can't be loaded" not in everything
-    for head in reference.FAMILIES:
+    for head in reference.families():
         for name, load in kinds(head).items():
             assert f"\n{name}: " in everything
             lines = output("list", name).splitlines()

@@ -1,0 +1,47 @@
+"""Non-negative atoms and codes."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+
+import netsim
+from algorithms.coding.atoms import unit
+from algorithms.coding.lasso import lasso
+from algorithms.coding.omp import ormp
+from algorithms.models.sparse import Sparse
+from algorithms.schemes.tree import TreeScheme
+
+RNG = np.random.default_rng(0)
+ATOMS, ROWS = unit(RNG.random((8, 20)) ** 2), RNG.normal(1, 1, (200, 20))
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_codes_are_the_non_negative_least_squares_of_their_atoms(missing):
+    rows = np.where(np.random.default_rng(1).random(ROWS.shape) < missing, np.nan, ROWS)
+    found, best = 0, 0
+    for row, code in zip(rows, ormp(rows, ATOMS, 8, nonnegative=True).dense(), strict=True):
+        known = ~np.isnan(row)
+        expected, left = nnls(ATOMS[code != 0][:, known].T, row[known])
+        np.testing.assert_allclose(code[code != 0], expected, atol=1e-9)
+        found, best = found + left**2, best + nnls(ATOMS[:, known].T, row[known])[1] ** 2
+    assert found < 1.001 * best
+
+
+def test_the_lasso_can_keep_codes_non_negative():
+    from sklearn.linear_model import Lasso
+
+    rows = unit(ROWS[:5] - 0.7)
+    expected = Lasso(0.05 / 20, fit_intercept=False, positive=True, tol=1e-12).fit(ATOMS.T, rows.T)
+    np.testing.assert_allclose(
+        lasso(rows, ATOMS, 0.05, nonnegative=True), expected.coef_, atol=1e-6
+    )
+
+
+def test_the_atoms_are_the_pure_spectra_and_not_any_that_enclose_the_mixtures():
+    rng = np.random.default_rng(2)
+    pure = unit(0.5 + rng.random((3, 20)) ** 4 * 3)
+    data = {site: rng.dirichlet([0.1] * 3, 200) @ pure for site in range(2)}
+    method = TreeScheme(model=Sparse(atoms=3, sparsity=3, nonnegative=True))
+    atoms = netsim.simulate(method.run, nx.path_graph(2), data=data).values[0]
+    assert np.degrees(np.arccos((atoms @ pure.T).max(axis=0))).max() < 3
