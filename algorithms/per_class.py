@@ -36,9 +36,9 @@ class PerClass(Algorithm):
         "`compression` goes beside this key, except for lean_ksvd's own."
     )
     rule: Rule = Field(
-        "joint",
-        description="How a sample is coded to classify it. joint, the review's rule: over all "
-        "classes' atoms at once. separate: with each class's atoms alone.",
+        "separate",
+        description="How a sample is coded to classify it. separate: with each class's model "
+        "alone. joint, the review's rule: over all classes' atoms at once.",
     )
 
     @field_validator("learner")

@@ -7,6 +7,7 @@ links: {latency: 10ms, jitter: 2ms, bandwidth: 100Mbps}
 data: {kind: mnist, digits: [0, 3, 5, 8, 9], samples_per_digit: 6000, size: 16}
 algorithm:
   kind: per_class
+  rule: joint # the review's
   learner:
     kind: cloud_ksvd
     atoms: 400

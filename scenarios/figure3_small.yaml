@@ -5,6 +5,7 @@ links: {latency: 10ms, jitter: 2ms, bandwidth: 100Mbps}
 data: {kind: digits, digits: [0, 3, 5, 8, 9], center: false}
 algorithm:
   kind: per_class
+  rule: joint # the review's
   learner:
     kind: cloud_ksvd
     atoms: 10

@@ -152,7 +152,7 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
             raise InputError(f"should be per_class or d4l, not {kind!r}", "algorithm")
         learner = "lean_ksvd" if self.model is None else "tree"
         learner = learner if self.epsilon is None else "private"
-        block = {"rule": "separate", "learner": learner} | block
+        block = {"learner": learner} | block
         return block | {"learner": self._sized(as_block(block["learner"]), atoms, sparsity)}
 
     def __sklearn_tags__(self) -> Tags:

@@ -31,7 +31,7 @@ SCHEMES = {
     "ship": {"batches": 80},
     "asynchronous": {"iterations": 30},
     "robust": {"iterations": 20, "tolerate": 1},
-    "private": {"iterations": 20, "epsilon": 50},
+    "private": {"iterations": 40, "epsilon": 50},
 }
 SHORT = {
     "tree": "lean_ksvd",

@@ -154,7 +154,8 @@ def scenario(algorithm, **blocks):
 
 
 def per_class(learner, **keys):
-    return {"kind": "per_class", "learner": learner | {"atoms": 3, "sparsity": 2}, **keys}
+    learner = learner | {"atoms": 3, "sparsity": 2}
+    return {"kind": "per_class", "rule": "joint", "learner": learner, **keys}
 
 
 BOTH = ["centralized", "local"]

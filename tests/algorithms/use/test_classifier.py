@@ -14,7 +14,7 @@ X, Y = load_digits(n_class=4, return_X_y=True)
 NAMES = np.array(["zero", "one", "two", "three"])
 LEARNER = {"kind": "lean_ksvd", "atoms": 4, "sparsity": 2, "iterations": 3, "pursuit": "ormp"}
 ALGORITHMS = {
-    "joint": {"kind": "per_class", "learner": LEARNER},
+    "joint": {"kind": "per_class", "learner": LEARNER, "rule": "joint"},
     "separate": {"kind": "per_class", "learner": LEARNER, "rule": "separate"},
     "d4l": {"kind": "d4l", "atoms": 8, "iterations": 30, "l1": 0.05},
 }
