@@ -42,7 +42,9 @@ def undescribed(models, page):
 
 
 def test_every_scenario_key_is_described(pages):
-    kinds = [kind for head in reference.families() for kind in reference.installed(head)[0].values()]
+    kinds = [
+        kind for head in reference.families() for kind in reference.installed(head)[0].values()
+    ]
     assert len(kinds) > 50
     assert not undescribed([Scenario, *reference.families(), *kinds], pages["scenario"])
 

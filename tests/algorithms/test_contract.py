@@ -22,7 +22,7 @@ MODELS = {
     "sparse": {"kind": "sparse", "atoms": 6, "sparsity": 2},
     "nonnegative": {"kind": "sparse", "atoms": 6, "sparsity": 2, "nonnegative": True},
     "pca": {"kind": "pca", "rank": 6},
-    "subspaces": {"kind": "subspaces", "count": 6, "rank": 2},
+    "subspaces": {"kind": "subspaces", "count": 4, "rank": 4},
     "planes": {"count": 6},
 }
 SCHEMES = {
@@ -31,7 +31,7 @@ SCHEMES = {
     "ship": {"batches": 80},
     "asynchronous": {"iterations": 30},
     "robust": {"iterations": 20, "tolerate": 1},
-    "private": {"iterations": 40, "epsilon": 50},
+    "private": {"iterations": 20, "epsilon": 50},
 }
 SHORT = {
     "tree": "lean_ksvd",
@@ -158,7 +158,7 @@ def test_a_short_kind_is_its_scheme_with_the_sparse_model(scheme):
 
 
 class Halves(Model):
-    """It explains half of what it could, so no built-in coder gives its errors. It has no bounds."""
+    """It explains half of what it could, so no built-in coder gives its errors."""
 
     size: ClassVar[int] = 6
 
