@@ -47,6 +47,9 @@ def init(
         for name in new:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(scenarios[name], folder / f"{name}.yaml")
+            table, copy = scenarios[name].with_suffix(".csv"), folder / f"{name}.csv"
+            if table.exists() and not copy.exists():  # one that the scenario reads
+                shutil.copyfile(table, copy)
     except OSError as error:
         raise InputError(f"can't write to {error.filename}: {error.strerror}") from None
     kept = len(set(names)) - len(new)

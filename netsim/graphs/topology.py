@@ -157,10 +157,8 @@ class Topology:
 
     def joining(self, sender: SiteId | None, receiver: SiteId | None) -> PairTest:
         """The test for `links_where` that those links pass."""
-        a, b = (None if site is None else self.index(site) for site in (sender, receiver))
-        return lambda senders, receivers: (
-            ((senders == a) | (a is None)) & ((receivers == b) | (b is None))
-        )
+        a, b = (-1 if site is None else self.index(site) for site in (sender, receiver))
+        return lambda senders, receivers: ((senders == a) | (a < 0)) & ((receivers == b) | (b < 0))
 
     def links_where(self, test: PairTest) -> list[int]:
         """The links whose ends pass `test(senders, receivers)`."""
