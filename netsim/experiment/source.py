@@ -7,6 +7,7 @@ import io
 import itertools
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -165,7 +166,7 @@ def read_yaml(text: bytes | str, name: str) -> tuple[Any, Node | None]:
 def write_yaml(values: Any) -> str:
     yaml, text = YAML(typ="safe", pure=True), io.StringIO()
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.width = 100
+    yaml.width = sys.maxsize  # or it may break a key at a space, and fail to read that back
     yaml.dump(values, text)
     return text.getvalue()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import netsim
-from netsim.experiment.source import Source
+from netsim.experiment.source import Source, read_yaml, write_yaml
 
 GOOD = """\
 topology: {kind: ring, sites: 4}
@@ -126,3 +126,9 @@ def test_the_stored_scenario_repeats_the_run_and_the_result_loads_whole(run, tmp
 def test_every_shipped_scenario_is_valid(scenarios):
     paths = sorted(scenarios.rglob("*.yaml"))
     assert len([Source.of(path).parse() for path in paths]) > 15
+
+
+def test_a_stored_scenario_reads_back_wherever_a_name_with_spaces_falls():
+    for length in range(120):
+        values = {"path": {"a": "x" * length, "st olav 2": "y z"}}
+        assert read_yaml(write_yaml(values), "stored")[0] == values
