@@ -14,7 +14,10 @@ from numpy.typing import ArrayLike
 class Scale:
     """A value is (stored - zero) / per_unit, and missing if `blank` is stored.
 
-    Each array has a number for every channel, or one for all.
+    Attributes:
+        zero: What is stored for 0. Like the others, it has a number for each channel, or one.
+        per_unit: The stored steps in one physical unit.
+        blank: What is stored for a missing value, or NaN.
     """
 
     zero: np.ndarray
@@ -23,6 +26,7 @@ class Scale:
 
     @staticmethod
     def of(zero: ArrayLike, per_unit: ArrayLike, blank: ArrayLike = np.nan) -> Scale:
+        """From numbers, or lists of them."""
         arrays = (np.atleast_1d(np.asarray(own, float)) for own in (zero, per_unit, blank))
         return Scale(*np.broadcast_arrays(*arrays))
 

@@ -27,7 +27,7 @@ SHORTEST_SPELL = 1000  # nanoseconds
 
 
 @dataclass(frozen=True)
-class Bounds:
+class Reach:
     """What the search may try. A fault starts within `horizon` nanoseconds, and lasts no longer."""
 
     kinds: Sequence[str]
@@ -53,8 +53,8 @@ class Candidates:
     timer or arrival that it could end just after.
     """
 
-    def __init__(self, trace: Trace, bounds: Bounds, rng: random.Random) -> None:
-        self._bounds, self._rng = bounds, rng
+    def __init__(self, trace: Trace, reach: Reach, rng: random.Random) -> None:
+        self._reach, self._rng = reach, rng
         self._names = [_written(site) for site in trace.ids]
         self._messages: list[tuple[TracedMessage, int]] = []  # with its number on its link
         self._posts: list[tuple[TracedMessage, int]] = []  # outside rounds; among its sender's
@@ -71,12 +71,12 @@ class Candidates:
                 counts[site] += not message.in_round
                 if not message.dropped:
                     arrivals[message.receiver].add(message.arrival)
-                if time <= bounds.horizon:
+                if time <= reach.horizon:
                     self._messages.append((message, counts[link]))
                     self._posts += [(message, counts[site])] * (not message.in_round)
             elif kind == "restarted":
                 arrivals[site].add(time)
-            if time <= bounds.horizon and kind not in ("crashed", "finished"):
+            if time <= reach.horizon and kind not in ("crashed", "finished"):
                 self._wakings.add((site, time))
         self._of_site = {site: sorted(times | self._timers) for site, times in arrivals.items()}
         self._of_all = sorted(self._timers.union(*arrivals.values()))
@@ -84,7 +84,7 @@ class Candidates:
     def __iter__(self) -> Iterator[Fault]:
         """Kinds take turns, and within a kind so do the messages or sites that it could hit."""
         turns: list[Iterator[Fault]] = []
-        for kind in self._bounds.kinds:
+        for kind in self._reach.kinds:
             self._rng.shuffle(targets := list(getattr(self, f"_{kind}")()))
             turns += [in_turn(targets)] * TURNS.get(kind, 1)
         return in_turn(turns)
@@ -95,7 +95,7 @@ class Candidates:
         for message, nth in self._messages:
             if not message.dropped:
                 rule = {"kind": "drop", **self._ends(message)}
-                lasting = [rule | {"at": _time(message.sent_at)}] * self._bounds.permanent
+                lasting = [rule | {"at": _time(message.sent_at)}] * self._reach.permanent
                 yield iter([rule | {"nth": nth}, *lasting])
 
     def _delay(self, kind: str = "delay") -> Iterator[Iterator[Fault]]:
@@ -166,7 +166,7 @@ class Candidates:
 
     def _some(self, fault: Fault, start: int, lasting: bool) -> Iterator[Fault]:
         yield from itertools.islice(self._ending(fault, start), ENDS)
-        if lasting and self._bounds.permanent:
+        if lasting and self._reach.permanent:
             yield fault
 
     def _alternating(self, fault: Fault, start: int, lasting: bool) -> Iterator[Fault]:
@@ -177,16 +177,16 @@ class Candidates:
                 for way in ("down", "up")
             }
             yield fault | spells | {"until": _time(start + length)}
-            if lasting and self._bounds.permanent:
+            if lasting and self._reach.permanent:
                 yield fault | spells
 
     def _past(self, moments: list[int], start: int) -> Iterator[int]:
         """For `start` and each later moment, a length that ends just after it; near ones sooner."""
-        horizon, first = self._bounds.horizon, bisect.bisect_right(moments, start)
+        horizon, first = self._reach.horizon, bisect.bisect_right(moments, start)
         gaps = [0, *(moment - start for moment in moments[first:] if moment - start < horizon)]
         spans = list(itertools.pairwise([*gaps, horizon]))
         order = sorted(range(len(spans)), key=lambda place: (place + 1) * self._rng.random())
-        if self._bounds.is_given:
+        if self._reach.is_given:
             order.insert(self._rng.randrange(3), len(spans))
         for place in order:
             yield _round_number(*spans[place]) if place < len(spans) else horizon

@@ -20,7 +20,7 @@ from netsim.emulator.outcome import Outcome
 from netsim.experiment.result import Result
 from netsim.graphs.topology import Topology
 from netsim.report.text import counted
-from netsim.testing.candidates import KINDS, Bounds, Candidates, Fault
+from netsim.testing.candidates import KINDS, Candidates, Fault, Reach
 from netsim.testing.story import as_test, story
 from netsim.testing.subject import Runnable, Subject
 from netsim.testing.trials import Check, Invariant, Judge, Trial
@@ -107,10 +107,10 @@ def search_faults(
     judge.timeout = options.timeout or max(60, HUNG * span)
     # A tenth of the timeout leaves time to recover from several faults in a row.
     longest = options.horizon or subject.conditions.stop.virtual_time or judge.timeout / 10
-    bounds = Bounds(options.kinds, permanent, nanoseconds(longest), bool(options.horizon))
+    reach = Reach(options.kinds, permanent, nanoseconds(longest), bool(options.horizon))
     affordable = EVENTS // (len(calm.trace.events) + 1) if callable(program) else 0
     runs = options.examples or min(max(FEWEST_RUNS, affordable), MOST_RUNS)
-    search = _Search(judge, bounds, options.max_faults, calm)
+    search = _Search(judge, reach, options.max_faults, calm)
     smallest = None
     for trial in itertools.islice(search.trials(runs), runs):
         if trial.complaint:  # other faults may yet do the same with fewer
@@ -150,9 +150,9 @@ def replay(
 class _Search:
     """Adds one fault at a time, to the calm run and then to each run that did something new."""
 
-    def __init__(self, judge: Judge, bounds: Bounds, most_faults: int, calm: Trial) -> None:
+    def __init__(self, judge: Judge, reach: Reach, most_faults: int, calm: Trial) -> None:
         self.sizes = Counter[int]()  # how many schedules of each length have been tried
-        self._judge, self._bounds = judge, bounds
+        self._judge, self._reach = judge, reach
         self._rng = random.Random(judge.subject.conditions.seed)
         self._tried: set[frozenset[str]] = set()
         self._seen = calm.behaviours()
@@ -202,7 +202,7 @@ class _Search:
 
     def _after(self, trial: Trial) -> Iterator[list[Fault]]:
         faults = trial.faults
-        schedules = ([*faults, it] for it in Candidates(trial.trace, self._bounds, self._rng))
+        schedules = ([*faults, it] for it in Candidates(trial.trace, self._reach, self._rng))
         return filter(self._is_untried, schedules)
 
     def _is_untried(self, faults: list[Fault]) -> bool:

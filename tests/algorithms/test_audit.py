@@ -108,7 +108,7 @@ def test_it_says_what_it_could_not_read():
     ],
 )
 def test_it_sees_into_the_methods_own_encodings(keys):
-    given = SMALL | {"algorithm": {"atoms": 60, **keys}}
+    given = SMALL | {"algorithm": {"atoms": 45, **keys}}
     audits = [Audit.of(given | {"seed": seed}, {}, None) for seed in range(1, 6)]
     assert not any(audit.unread_bytes for audit in audits)
     beyond_chance = [a.recovered(a.own, "messages").sum() - 1 for a in audits]
