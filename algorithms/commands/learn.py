@@ -125,7 +125,7 @@ def learn(
     data |= {"center": bool(center), "normalize": normalize}
     data |= {"window": window, "patch": patch and _sides(patch), "hop": hop, "together": together}
     sides = [window] if window else data["patch"] or [1]
-    if max(sides) > 1 and (model == "subspaces" or model is atoms is None):
+    if max(sides) > 1 and (model == "subspaces" or not (model or atoms)):
         data |= {"center": center is not False, "hop": hop or defaults.hop(sides)}
     scenario = {
         "seed": seed,

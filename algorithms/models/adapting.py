@@ -14,7 +14,7 @@ from algorithms.models.visit import learning_alone
 STRENGTHS = 1.0, 0.1  # with which the shared model holds its place
 FEWEST = 50  # rows to choose on
 STRETCHES, EVERY = 25, 5  # of a site's rows, in their order, one in so many is set aside
-MOST_SCORED = 6000  # rows
+MOST, MOST_SCORED = 10**6, 6000  # rows
 VISITS, STEPS = 12, 7  # of the trial of learning alone
 MARGIN = 0.02  # of the error, by which refining must beat learning alone
 
@@ -38,6 +38,7 @@ def chosen(
     """
     if len(rows) < FEWEST or alone is None:
         return Choice("shared", shared)
+    rows = rows.take(slice(None, None, 1 + len(rows) // MOST))
     # Whole stretches, since neighbouring cuts overlap.
     aside = np.arange(len(rows)) * STRETCHES // len(rows) % EVERY == EVERY // 2
     most = rows.take(~aside)

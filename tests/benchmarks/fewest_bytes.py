@@ -142,7 +142,7 @@ def learn(name, seed):
     """The whole command, and its scenario without the start-up, the scoring and the report."""
     words = [*files(name, "train"), "--atoms", ATOMS, "--sparsity", SPARSITY, "--center"]
     words += ["--held-out", folder(name) / "test/*.npy"]
-    words += ["--seed", seed, "--out", OUT / "learned", "--overwrite"]
+    words += ["--seed", seed, "--out", OUT / "learned", "--overwrite", "--set", "adapt=false"]
     began = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     command = [sys.executable, "-m", "netsim", "learn", *map(str, words)]
     subprocess.run(command, check=True, capture_output=True)

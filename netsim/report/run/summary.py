@@ -98,7 +98,7 @@ def _achievement(result: Result) -> str:
     if others and not any(is_zero_for(baseline, name) for baseline in result.baselines):
         text += f" on this one seed, against {' and '.join(others)}"
         text += ", on all sites' held-out samples" * (
-            name == "error" and "own_error" in result.sites
+            name in ("error", "accuracy") and "own_error" in result.sites
         )
     return f"{text}."
 
