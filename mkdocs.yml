@@ -64,6 +64,8 @@ nav:
       - own-data.md
       - formats.md
       - using.md
+      - joining.md
+      - subspaces.md
       - fewest-bytes.md
   - Compare methods:
       - methods.md

@@ -186,7 +186,7 @@ class Experiment:
                 baselines |= self._shipping(outcome.ledger.bytes.wire, warnings)
             joining = Joining()
             if outcome.status in ("completed", "budget"):
-                joining = self._joining(observer, baselines.get("local"), progress)
+                joining = self._joining(observer, baselines, progress)
             with deferring_interrupts():
                 result = self._result(outcome, observer, scores, baselines, warnings)
                 joining.add_to(result, range(self.topology.sites))
@@ -197,14 +197,19 @@ class Experiment:
             self.error.result = result
         return result
 
-    def _joining(self, observer: Observer, local: Baseline | None, progress: Progress) -> Joining:
+    def _joining(
+        self, observer: Observer, baselines: dict[str, Baseline], progress: Progress
+    ) -> Joining:
         """As with `_shipping`, the run's result must outlast it. Every live site adapts."""
         adapt, sites = bool(self.scenario.adapt), observer.final_sites()[:FINAL_SITES]
         if adapt:
             sites = [i for i in observer.latest.keys() - self.liars if observer.is_alive(i)]
         shared, stage = {i: observer.latest[i] for i in sites}, functools.partial(progress, "adapt")
+        alone = baselines["local"].last if "local" in baselines else None
+        steps = baselines["centralized"].states if "centralized" in baselines else None
+        pooled = steps[max(steps)] if steps else None
         try:
-            return judge_sites(self.evaluator, shared, (local and local.last) or {}, adapt, stage)
+            return judge_sites(self.evaluator, shared, alone or {}, adapt, stage, pooled)
         except (Exception, KeyboardInterrupt) as error:
             cause = (str(error) or "it was interrupted").splitlines()[-1]
             return Joining(warnings=[f"{'adapting' if adapt else 'scoring'} sites failed: {cause}"])

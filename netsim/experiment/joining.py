@@ -35,18 +35,20 @@ class Joining:
     columns: dict[str, dict[int, Any]] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    centralized: dict[int, float] = field(default_factory=dict)  # its error on each site's samples
 
     def add_to(self, result: Result, indexes: Sequence[int]) -> None:
         """`indexes` are those of the sites in the result's table."""
         result.sites |= {name: list(map(own.get, indexes)) for name, own in self.columns.items()}
         result.arrays |= self.arrays
         result.warnings += self.warnings
-        for metrics, name, model in (
-            (result.metrics, "own_error", "shared"),
-            (result.metrics, "own_error_adapted", "adapted"),
-            (result.baselines.get("local", {}), "own_error", "alone"),
+        for metrics, name, own in (
+            (result.metrics, "own_error", self.columns.get("own_error")),
+            (result.metrics, "own_error_adapted", self.columns.get("own_error_adapted")),
+            (result.baselines.get("local", {}), "own_error", self.columns.get("own_error_alone")),
+            (result.baselines.get("centralized", {}), "own_error", self.centralized),
         ):
-            if own := self.columns.get(column("own", model)):
+            if own:
                 metrics[name] = float(np.mean([*own.values()]))
 
 
@@ -56,8 +58,9 @@ def judge_sites(
     alone: Mapping[int, Recorded],
     adapt: bool,
     progress: Callable[[float, float | None], None] = lambda *_: None,
+    centralized: Recorded | None = None,
 ) -> Joining:
-    """From sites' last states in the run and in the local baseline. No site sends anything.
+    """From sites' last states in the run and in the baselines. No site sends anything.
 
     To `adapt`, a site that is not in `alone` first learns alone.
     """
@@ -80,6 +83,9 @@ def judge_sites(
         if state := states[model].get(index):
             for rows, error in _errors(evaluator, index, state).items():
                 joining.columns.setdefault(column(rows, model), {})[index] = error
+    for index in holders:
+        if centralized and "own" in (errors := _errors(evaluator, index, centralized)):
+            joining.centralized[index] = errors["own"]
     for note, names in noted.items():
         some = ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
         joining.warnings.append(f"site{'s' * (len(names) > 1)} {some}: {note}")
