@@ -43,6 +43,7 @@ class _Unacked:
     tries: list[int]  # when each was posted
     timer: asyncio.TimerHandle | None = None
     was_held: bool = False  # it had yet to leave when its timer last ran out
+    is_timed: bool = True  # False once it has been held, which says nothing of the next round trip
 
 
 @dataclass
@@ -224,6 +225,7 @@ class Reliable(Channel, Layer):
         posted = message.tries[-1]
         too_soon = self.now() - posted + 1 < self._timeout(name) * SECOND  # which has since grown
         was_held, message.was_held = message.was_held, self.is_under_way(name, posted)
+        message.is_timed &= not message.was_held
         if too_soon or was_held or message.was_held:
             self._await_ack(name, message)
         elif len(message.tries) < self._attempts:
@@ -276,8 +278,9 @@ class Reliable(Channel, Layer):
         if message := message or peer.given_up.pop(number, None):
             if message.timer:
                 message.timer.cancel()
-            for posted in () if self.is_lossless else message.tries[earlier::TRIES_TOLD][-1:]:
-                peer.measure((self.now() - posted) / SECOND)
+            tries = message.tries[earlier::TRIES_TOLD]
+            if tries and message.is_timed and not self.is_lossless:
+                peer.measure((self.now() - tries[-1]) / SECOND)
 
     def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> None:
         peer = self._peers[name]
