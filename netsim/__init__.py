@@ -18,4 +18,4 @@ def _views() -> object:
     return notebook
 
 
-_display.Displayed.views = _views
+_display.views = _views

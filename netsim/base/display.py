@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
+
+views: Callable[[], Any]  # the package sets it, to give whatever has `html` and `figure`
 
 
 class Displayed:
-    views: ClassVar[Callable[[], Any]]  # set by the package: what has their `html` and `figure`
-
     def _repr_html_(self) -> str:
-        return Displayed.views().html(self)
+        return views().html(self)  # noqa: F821

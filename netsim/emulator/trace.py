@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
+from netsim.base import display
 from netsim.base.config import Block, Config
 from netsim.base.display import Displayed
 from netsim.base.units import SECOND, Duration
@@ -94,7 +95,7 @@ class Trace(Displayed):
 
     def timeline(self) -> Figure:
         """A matplotlib figure, with a line for each site and a stroke for each message."""
-        return Displayed.views().figure(self)
+        return display.views().figure(self)
 
     @property
     def full(self) -> bool:

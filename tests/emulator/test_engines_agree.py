@@ -39,12 +39,13 @@ DELAYS = [
     {"latency": "10ms", "overrides": [{"sender": 1, "latency": "35ms", "header_bytes": 3}]},
     {"latency": "5ms", "overrides": [{"receiver": 1, "latency": 0}]},
 ]
+HOURS = str(Path(__file__).with_name("hours.csv"))
 BURSTS = {"kind": "bursty", "rate": 0.3, "burst": 3}
 LOSSES = [0, 0, 0, 0.2, 0.6, 1, BURSTS, BURSTS | {"burst": 500, "bad_loss": 0.7, "good_loss": 0.1}]
 # Times lie on a grid of 5 ms, so that timers, faults and deliveries coincide.
 LINK_KEYS = [
     [{"queue": 1, "bandwidth": "20kbps"}, {"queue": 5, "bandwidth": "10kbps"}],
-    [{"uplink": "100kbps"}],
+    [{"uplink": "100kbps"}, {"uplink": {"kind": "lognormal", "median": "100kbps", "sigma": 1}}],
     [{"duplicate": 0.4}],
     [{"reorder": 0.3}, {"reorder": 0.3, "reorder_delay": "45ms"}, {"ordered": True}],
     [{"deadline": f"{ms}ms"} for ms in (5, 10, 15, 40, 1000)]
@@ -99,6 +100,9 @@ def draw_fault(rng, sites):
             {"kind": "drop", "nth": int(rng.integers(1, 80)), "phase": pick(rng, [None, "odd"])},
             {"kind": "drop", "tag": "hello"},
             {"kind": "delay", "receiver": site, "by": "25ms", **when},
+            {"kind": "duplicate", "sender": site, "by": pick(rng, [0, "15ms"]), **when},
+            {"kind": "crash", "sites": [site], "after_sending": 2, **when},
+            {"kind": "availability", "path": HOURS, "away": pick(rng, ["crash", "pause"])},
         ],
     )
 

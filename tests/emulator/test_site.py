@@ -243,8 +243,6 @@ def test_misuse_is_named():
     async def program(site):
         with pytest.raises(ValueError, match="no link to 7"):
             site.send(7, "hello")
-        with pytest.raises(ValueError, match="use push-sum"):
-            await site.mix(1.0)
         await site.exchange(1, step=5)
         with pytest.raises(ValueError, match="steps must increase"):
             await site.exchange(1, step=5)

@@ -136,7 +136,7 @@ def test_averaging_among_moving_sites_keeps_the_mean(seed):
 
 
 def test_a_result_gives_joules_by_site_phase_and_cause(tmp_path):
-    netsim.run(SMALL, out=tmp_path / "run")
+    netsim.run(SMALL, set={"algorithm.iterations": 25}, out=tmp_path / "run")
     result = netsim.load(tmp_path / "run")
     energy, sites = result.energy, result.sites
     parts = [sites["energy_j"], energy.by_cause.values(), energy.by_phase.values()]
