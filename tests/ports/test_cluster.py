@@ -140,3 +140,20 @@ def test_a_lost_worker_is_its_sites_crashing(scenario, two_workers, tmp_path, bl
     assert result.drops["crash"] > 0
     assert any("worker 1 was lost" in warning for warning in result.warnings)
     assert netsim.load(out).backend == "dask"
+
+
+@pytest.mark.slow
+def test_a_run_on_an_overlay_is_scored_by_the_clock_and_ends_at_its_target(live):
+    class Counting(netsim.Algorithm):
+        has_baselines = False
+
+        async def run(self, site):
+            for t in range(2000):
+                site.record(t, error=1 / (1 + t), mean=await site.mix(site.id))
+
+    scenario = {"topology": {"kind": "overlay", "sites": 4}, "data": "synthetic", "links": FAST}
+    scenario |= {"evaluation": {"every": "500ms", "target": 0.05}, "stop": {"target": True}}
+    result = netsim.run(scenario | {"algorithm": Counting()}, **live)
+    assert (result.status, result.metrics["mean"]) == ("budget", 1.5)
+    assert result.time_to_target_s <= result.virtual_time_s
+    assert (np.diff(result.curve["time_s"]) > 0).all()
