@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from algorithms.data.owners import natural
+from algorithms.models.sparse import SHORT
 from algorithms.models.subspaces import Subspaces
 from netsim import InputError
 
 LAPS, FEWEST_STOPS, MOST_STOPS = 7, 50, 150  # past these, more laps buy little
 FOR_ACCURACY = {"rounding": 0.001, "remembered": 20}
+FOR_LONG_CODES = {"rounding": 0.0004, "remembered": 50}  # with which sites undo each other more
 MOST_SUBSPACES, MOST_RANK = 64, 24
 SUBSPACE_STOPS, SUBSPACE_BATCHES = 30, 160  # their steps are on many rows, and their cargo is large
 MOST_ATOMS, ROWS_AN_ATOM = 256, 20
@@ -60,7 +62,8 @@ def algorithm(model: dict[str, Any], sparsity: int, sites: int, laps: int | None
         laps = laps or max(2, math.ceil(SUBSPACE_STOPS / sites))
         return {"kind": "relay", "model": model, "iterations": laps, "batches": SUBSPACE_BATCHES}
     stops = min(max(LAPS * sites, FEWEST_STOPS), MOST_STOPS)
-    relay = {"iterations": laps or max(2, math.ceil(stops / sites)), **FOR_ACCURACY}
+    stops, keys = (stops, FOR_ACCURACY) if sparsity <= SHORT else (MOST_STOPS, FOR_LONG_CODES)
+    relay = {"iterations": laps or max(2, math.ceil(stops / sites)), **keys}
     sparse = {"atoms": model["atoms"], "sparsity": sparsity, "pursuit": "ormp"}
     if model["kind"] == "sparse":
         return {"kind": "relay_ksvd", **sparse, **relay}

@@ -137,8 +137,11 @@ class Model(Plugin):
         """What a lone site makes of its stochastic steps' result, with all its rows at hand."""
         return parameters
 
-    def thorough(self) -> Model:
-        """The same model with its most careful coder, for schemes that see each row few times."""
+    def thorough(self, progress: float = 1) -> Model:
+        """The same model with its most careful coder, for schemes that see each row few times.
+
+        `progress` goes from 0 to 1 in a run that starts from nothing.
+        """
         return self
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds | None:

@@ -18,6 +18,7 @@ from algorithms.models.sums import Parameters, Sums
 from netsim import Count, InputError
 
 SHRINK = 0.03  # an l1 weight, as a share of a row's length
+SHORT, GROWTH = 5, 0.3  # longer codes than the first grow during this share of a run
 RARE, SPLITS = 0.4, 4  # so many atoms at a time are moved, if under this share of the mean usage
 
 Atoms = Annotated[Count, Field(description="How many atoms the dictionary has.")]
@@ -91,8 +92,11 @@ class Sparse(Model):
                 usage[rare] = usage[busy] = usage[busy] / 2
         return Parameters(atoms, usage)
 
-    def thorough(self) -> Model:
-        return self.model_copy(update={"pursuit": "ormp"})
+    def thorough(self, progress: float = 1) -> Model:
+        """Long codes fit rows with almost any atoms, and so keep the first. They start short."""
+        growing = self.sparsity > SHORT and progress < GROWTH
+        sparsity = 1 + int((self.sparsity - 1) * progress / GROWTH) if growing else self.sparsity
+        return self.model_copy(update={"pursuit": "ormp", "sparsity": sparsity})
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
         return Bounds(clip, rows_per_person)

@@ -66,7 +66,8 @@ class Visit:
     def __init__(
         self, model: Model, cargo: Cargo, progress: float, remembered: int, renew: bool = False
     ) -> None:
-        self._model, self._came, self._renew = model.thorough(), cargo, renew and progress < EARLY
+        self._model = model.thorough(progress if renew else 1)
+        self._came, self._renew = cargo, renew and progress < EARLY
         self._keep = 1 - 1 / (remembered * on_the_way(MEMORY, (progress - 0.4) / 0.4))
         self._anchor = on_the_way(ANCHOR, progress)
         self._damping = OVERSHOOT * self._anchor + on_the_way(INERTIA, progress)

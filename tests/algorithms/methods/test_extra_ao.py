@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import netsim
-from algorithms.common import networked
+from algorithms.review import networked
 from algorithms.review.extra_ao import ExtraAO
 
 

@@ -45,3 +45,9 @@ def test_the_atoms_are_the_pure_spectra_and_not_any_that_enclose_the_mixtures():
     method = TreeScheme(model=Sparse(atoms=3, sparsity=3, nonnegative=True))
     atoms = netsim.simulate(method.run, nx.path_graph(2), data=data).values[0]
     assert np.degrees(np.arccos((atoms @ pure.T).max(axis=0))).max() < 3
+
+
+@pytest.mark.parametrize(("sparsity", "expected"), [(5, [5, 5, 5, 5]), (11, [1, 6, 11, 11])])
+def test_long_codes_start_short_in_a_walk(sparsity, expected):
+    model = Sparse(atoms=20, sparsity=sparsity)
+    assert [model.thorough(progress).sparsity for progress in (0, 0.151, 0.3, 1)] == expected
