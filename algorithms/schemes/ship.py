@@ -11,7 +11,6 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding.atoms import unit
-from algorithms.coding.omp import ormp
 from algorithms.coding.packing import pack, unpack
 from algorithms.common.learner import Learner, State
 from algorithms.data.rows import Rows
@@ -26,8 +25,6 @@ from netsim.protocols import Encoded, Traffic, Tree
 TRIAL = 500  # rows from which a site estimates the energy and the packed size of them all
 OWN_ROWS = 10_000  # that the collector uses at least, since they cost nothing
 ENOUGH = 100  # samples for each atom, with which shipping has matched the relay in our trials
-SIMPLE = 3  # rows by which another is explained, to see how much of it is easy
-UNEXPLAINED = 6  # times what they leave, which counts as its energy if that is less
 FINEST = 4  # the most by which spare bytes divide the rounding step
 
 
@@ -49,8 +46,7 @@ class Ship(Visiting):
         0.04,
         gt=0,
         le=1,
-        description="The share of the samples' energy that rounding may add. It is less where "
-        "a few samples explain nearly all of the others.",
+        description="The share of the samples' energy, less any offset, that rounding may add.",
     )
 
     def connect(self, site: Site) -> Tree:
@@ -111,15 +107,14 @@ class Ship(Visiting):
     def _allowed(self, rows: np.ndarray) -> float:
         """The squared error that rounding may add to these rows.
 
-        An offset, or a smooth signal, holds most of the energy and needs little learning. So what
-        a few of the rows leave unexplained of the rest sets a limit too.
+        An offset holds most of their energy and takes no learning, so it is not counted.
         """
-        allowed, (some, rest) = self.noise * np.nansum(rows**2), np.split(rows, [len(rows) // 4])
-        if not len(some):
-            return float(allowed)
-        simple = ormp(rest, unit(np.nan_to_num(some)), min(SIMPLE, rows.shape[1] // 4 + 1))
-        left = simple.errors().mean() * len(rows)
-        return float(np.clip(self.noise * UNEXPLAINED * left, 1e-8 * allowed, allowed))
+        known = ~np.isnan(rows)
+        rows = np.where(known, rows, np.nansum(rows, axis=0) / known.sum(axis=0).clip(1))
+        energy, offset = np.vdot(rows, rows), np.sum((rows @ unit(rows.sum(axis=0))) ** 2)
+        if 2 * offset > energy:
+            energy = max(energy - offset, 1e-12 * energy)
+        return float(self.noise * energy)
 
     def _least_reserve(self, sites: int, dim: int) -> float:
         return (sites - 1) * (self.model.size * (dim / 2 + 1) + 2 * SCALES.size)
