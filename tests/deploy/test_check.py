@@ -16,6 +16,7 @@ from netsim.deploy.identity import PEM, Identity
 from netsim.deploy.meeting import Meeting
 from netsim.deploy.switchboard import Switchboard
 from netsim.experiment import at_site
+from netsim.experiment.site_check import check_data
 from tests.deploy.owners import Owners, eventually, sparse_samples
 from tests.deploy.tinyproxy import tinyproxy
 from tests.ports.real_sites import PATIENCE, free_addresses
@@ -161,6 +162,20 @@ def test_a_hub_with_no_data_checks_and_a_waiting_site_is_not_disturbed(owners):
     assert "met oslo, which called this site" in [line["event"] for line in lines]
     assert {"certificate", "data", "disk", "budget", "route"} <= {line["topic"] for line in lines}
     assert any("which is soon" in line["event"] for line in lines)  # they last a day
+
+
+def test_whether_the_data_is_enough_goes_by_own_rows_and_declared_sizes(owners):
+    def verdict(site, changes):
+        *_, last = check_data(owners.experiment(site, changes={"evaluation.holdout": 0} | changes))
+        return f"{last.level}: {last.text}"
+
+    assert re.match(
+        "warning: .*too little .*from 200 rows.*none at hub, bergen", verdict("oslo", {})
+    )
+    declared = {"deploy.sites.bergen.individuals": 90_000, "deploy.sites.oslo.individuals": 300}
+    assert re.match("ok: .*enough .*from 90,200 rows", verdict("oslo", declared))
+    assert re.match("ok: .*enough .*from 90,300 rows", verdict("hub", declared))
+    assert "warning: the data is too little" in owners.command("oslo", "--wait", "0.1s").output
 
 
 def test_netsim_check_reads_the_certificates_and_no_data(owners):
