@@ -25,6 +25,8 @@ import netsim
 SITES, SEEDS, RANK = 10, range(1, 6), 10
 COLUMNS = [f"x{number}" for number in range(196)]
 DATA = {"label": "digit", "classes": list("0123456789"), "columns": COLUMNS, "normalize": True}
+LEARNER = {"kind": "private", "epsilon": 1, "model": {"kind": "pca", "rank": RANK}}
+ALGORITHM = {"kind": "per_class", "rule": "separate", "learner": LEARNER}
 
 
 def mnist(part):
@@ -49,11 +51,6 @@ def write(path, rows, labels):
     pd.DataFrame(rows, columns=COLUMNS).assign(digit=labels).to_csv(path, index=False)
 
 
-def algorithm(epsilon):
-    learner = {"kind": "private", "epsilon": epsilon, "model": {"kind": "pca", "rank": RANK}}
-    return {"kind": "per_class", "rule": "separate", "learner": learner}
-
-
 def unit(rows):
     return rows / np.linalg.norm(rows.astype(float), axis=1, keepdims=True)
 
@@ -66,7 +63,8 @@ def nearest_subspace(bases, test):
 
 def without_privacy(rows, labels, test):
     classes = (unit(rows[labels == digit]) for digit in range(10))
-    return nearest_subspace([np.linalg.svd(own, False)[2][:RANK] for own in classes], test)
+    bases = [np.linalg.eigh(own.T @ own)[1].T[::-1][: min(RANK, len(own))] for own in classes]
+    return nearest_subspace(bases, test)
 
 
 def trusted_centre(train, test, seed):
@@ -76,17 +74,16 @@ def trusted_centre(train, test, seed):
     rows, keys = unit(train[0]), {"epsilon": 1, "random_state": seed}
     bounds = {"bounds": (np.zeros(196), np.full(196, 0.3))}
     rivals = {
-        "naive Bayes": models.GaussianNB(**keys, **bounds),
-        "forest": models.RandomForestClassifier(**keys, **bounds, classes=range(10), max_depth=10),
+        f"logistic, C={c}": models.LogisticRegression(**keys, data_norm=1, C=c, fit_intercept=False)
+        for c in (0.003, 0.01, 0.03)
     }
-    for inverse_penalty in (0.01, 0.03, 0.1, 1):
-        logistic = models.LogisticRegression(
-            **keys, data_norm=1, C=inverse_penalty, fit_intercept=False
-        )
-        rivals[f"logistic, C={inverse_penalty}"] = logistic
+    rivals["naive Bayes"] = models.GaussianNB(**keys, **bounds)
+    rivals["forest"] = models.RandomForestClassifier(**keys, **bounds, classes=range(10))
     with warnings.catch_warnings(action="ignore"):
-        fitted = {name: rival.fit(rows, train[1]) for name, rival in rivals.items()}
-    return {f"diffprivlib {name}": it.score(unit(test[0]), test[1]) for name, it in fitted.items()}
+        return {
+            name: it.fit(rows, train[1]).score(unit(test[0]), test[1])
+            for name, it in rivals.items()
+        }
 
 
 def at_real_sites(folder, own, test):
@@ -95,7 +92,7 @@ def at_real_sites(folder, own, test):
 
     ring = [[f"s{a}", f"s{b}"] for a, b in itertools.pairwise([*range(SITES), 0])]
     data = DATA | {"held_out": str(folder / "test.csv")}
-    with Owners(folder, ring, {}, algorithm(1), data=data, baselines=[]) as owners:
+    with Owners(folder, ring, {}, ALGORITHM, data=data, baselines=[]) as owners:
         owners.scenario["data"]["path"] = {site: f"{site}.csv" for site in owners.sites}
         for site, (rows, labels) in zip(owners.sites, own, strict=True):
             write(folder / site / f"{site}.csv", rows, labels)
@@ -119,24 +116,28 @@ def measure(folder, train, test, seed):
         "seed": seed,
         "topology": {"kind": "ring", "sites": SITES},
         "data": {"kind": "file", "path": paths, "held_out": str(folder / "test.csv"), **DATA},
+        "algorithm": ALGORITHM,
         "baselines": [],
         "evaluation": {"every": 1000, "sites": 1},
     }
-    for epsilon in (0.3, 1, 3):
-        result = netsim.run(scenario | {"algorithm": algorithm(epsilon)})
-        found[f"epsilon {epsilon}"] = result.metrics["accuracy"]
-        found[f"epsilon {epsilon}, MB"] = result.bytes.wire / 1e6
+    result = netsim.run(scenario)
+    found |= {"private": result.metrics["accuracy"], "private MB": result.bytes.wire / 1e6}
     if "--real" in sys.argv and seed == SEEDS[0]:
         at_real_sites(folder, own, test)
-    return found | (trusted_centre(train, test, seed) if find_spec("diffprivlib") else {})
+    return found
+
+
+def show(runs):
+    print(pd.DataFrame(runs).agg(["mean", "min", "max"]).T.round(4).to_string(), flush=True)
 
 
 def main():
     train, test = mnist("train"), mnist("t10k")
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder, "test.csv"), *test)
-        table = pd.DataFrame([measure(Path(folder), train, test, seed) for seed in SEEDS])
-    print(table.agg(["mean", "min", "max"]).T.round(4).to_string())
+        show([measure(Path(folder), train, test, seed) for seed in SEEDS])
+    if find_spec("diffprivlib"):
+        show([trusted_centre(train, test, seed) for seed in SEEDS])
 
 
 if __name__ == "__main__":
