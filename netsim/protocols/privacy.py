@@ -98,7 +98,7 @@ class PrivateSum(MaskedTree):
     @property
     def left(self) -> int:
         """How many releases are not yet spent."""
-        return max(0, self.guarantee.releases - self.attempts)
+        return max(0, self.guarantee.releases - int(self.attempts))
 
     @property
     def epsilon_spent(self) -> float:

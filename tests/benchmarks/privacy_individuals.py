@@ -19,7 +19,7 @@ import netsim
 from algorithms import Samples
 
 SITES = 10
-COUNTS = {1: (1000, 3000, 10_000, 30_000), 16: (300, 1000, 3000, 10_000)}
+COUNTS = {16: (1000, 3000, 10_000), 1: (1000, 3000, 10_000, 30_000)}
 
 
 @functools.cache

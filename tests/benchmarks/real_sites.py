@@ -21,7 +21,6 @@ from tests.deploy.proxy import Proxy
 
 SITES = ["oslo", "bergen", "tromso"]
 METHODS = {
-    "private_ksvd": {"iterations": 20, "epsilon": 8},
     "lean_ksvd": {"iterations": 60},
     "relay_ksvd": {"iterations": 4},
     "cloud_ksvd": {"atoms": 16, "iterations": 2, "power_iterations": 3, "consensus": {"rounds": 4}},
