@@ -37,7 +37,7 @@ def central(dictionaries: np.ndarray) -> np.ndarray:
     return dictionaries[((dictionaries - dictionaries.mean(axis=0)) ** 2).sum(axis=(1, 2)).argmin()]
 
 
-def turn(before: np.ndarray, after: np.ndarray) -> float:
+def turn(before: np.ndarray, after: np.ndarray, /) -> float:
     """The sine of the largest angle between matching rows: the norm in (27)."""
     return float(_sines(before, after).max())
 
@@ -55,7 +55,7 @@ def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
     return order[weak[np.argsort(need[weak], kind="stable")]]
 
 
-def distance(atoms: np.ndarray, others: np.ndarray) -> float:
+def distance(atoms: np.ndarray, others: np.ndarray, /) -> float:
     """The mean sine of the angles between rows, once they are paired off as well as they can be."""
     from scipy.optimize import linear_sum_assignment
 

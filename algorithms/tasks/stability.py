@@ -14,6 +14,7 @@ import numpy as np
 import netsim
 from algorithms.coding.atoms import turn
 from algorithms.coding.lasso import fista, penalties
+from algorithms.tasks.meanings import MEANINGS
 from algorithms.tasks.representation import Representation
 from netsim import Chart, Mean, Site, Snapshot
 
@@ -34,7 +35,7 @@ class Stability(Representation):
     """Gives the centralized baseline the metrics `c1`, `c2` and `c3`, the worst of its run."""
 
     headline: ClassVar[str] = "distance_to_centralized"
-    meanings = Representation.meanings | {
+    meanings = MEANINGS | {
         headline: "The review's (27), which pairs atoms by their numbers and takes the worst: the "
         "sine of the largest angle between an atom and that of the centralized baseline."
     }
