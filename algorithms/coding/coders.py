@@ -95,12 +95,15 @@ class Lasso(Coder):
     """`penalty` is the l1 weight for a row of unit length, and grows with the row."""
 
     penalty: float | None = None
+    nonnegative: bool = False
 
     def __str__(self) -> str:
         return "the lasso"
 
     def _solve(self, rows: np.ndarray) -> np.ndarray:
-        return lasso(rows, self.atoms, self.penalty, center=self.center)
+        return lasso(
+            rows, self.atoms, self.penalty, center=self.center, nonnegative=self.nonnegative
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

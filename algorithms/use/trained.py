@@ -120,7 +120,9 @@ class Trained:
                 )
             return own
         if coding.coder == "lasso":
-            return Lasso(atoms=self.atoms, center=center, penalty=coding.penalty)
+            return Lasso(
+                atoms=self.atoms, center=center, penalty=coding.penalty, nonnegative=own.nonnegative
+            )
         if self.classifier is not None and {coding.coder, coding.max_error, noise} == {None}:
             d4l = D4L(**{key: self.algorithm[key] for key in ("atoms", "l1", "l2", "coding_steps")})
             return Features(atoms=self.atoms, center=center, code=d4l.code)

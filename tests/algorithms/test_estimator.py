@@ -165,6 +165,14 @@ def test_the_model_pca_is_scikit_learns_truncated_svd():
     np.testing.assert_allclose(clone(again).fit(X).components_, ours.components_)
 
 
+@pytest.mark.parametrize("coder", [None, "omp", "lasso"])
+def test_no_coder_gives_a_non_negative_model_a_negative_code(coder):
+    model = DistributedDictionaryLearning(4, model="nonnegative", max_iter=5, random_state=0)
+    codes = model.fit(np.abs(X)).set_params(coder=coder).transform(X)
+    assert codes.min() == 0 < codes.max()
+    assert model.components_.min() >= 0
+
+
 def test_small_batches_add_up_and_undo_little():
     rows, truth, _ = make_sparse_coded_signal(
         600, n_components=12, n_features=10, n_nonzero_coefs=2, random_state=1
