@@ -108,7 +108,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         self._adopt(result, Trained.of(result, model=model))
 
     def _pass_on_warnings(self) -> Self:
-        for warning in vars(self).pop("_warnings"):
+        for warning in self.__dict__.pop("_warnings"):
             warnings.warn(warning, stacklevel=3)  # at the caller of `fit`
         return self
 
