@@ -1,4 +1,4 @@
-"""What privacy costs: error against epsilon on three data sets, as means over seeds 1 to 5.
+"""What privacy costs: error and bytes at epsilon 1 on three data sets, as means over seeds 1 to 5.
 
     NETSIM_DATA=folder python tests/benchmarks/privacy.py results/privacy
 
@@ -12,17 +12,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
 import netsim
 
 SEEDS = range(1, 6)
-EPSILONS = (0.3, 1, 3, 8)
-TITLES = {
-    "paper": "The paper's experiment, 50,000 rows",
-    "photos": "Photographs, 100,000 rows",
-    "ecg": "ECG, 18,000 rows",
-}
+SETS = ("paper", "photos", "ecg")
 
 
 def scenario(name):
@@ -87,34 +81,11 @@ def runs(folder, name, case):
     return {key: np.array([run[key] for run in found]) for key in found[0]}
 
 
-def draw(folder):
-    figure = Figure(figsize=(9.6, 3), layout="constrained")
-    for axes, (name, title) in zip(figure.subplots(1, 3), TITLES.items(), strict=True):
-        errors = np.array([runs(folder, name, epsilon)["error"] for epsilon in EPSILONS])
-        axes.plot(EPSILONS, errors.mean(axis=1), "o-", color="#0072B2", label="private_ksvd")
-        axes.fill_between(EPSILONS, errors.min(axis=1), errors.max(axis=1), alpha=0.2, linewidth=0)
-        for case, label, style in [
-            ("local", "each site alone", ":"),
-            ("centralized", "pooled", "--"),
-        ]:
-            level = runs(folder, name, case)["error"].mean()
-            axes.axhline(level, color="black", linestyle=style, linewidth=1, label=label)
-        axes.set(xscale="log", xlabel="epsilon (lower is more private)")
-        axes.set_xticks(EPSILONS, map(str, EPSILONS))
-        axes.set_title(title, fontsize=10)
-        axes.minorticks_off()
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.axes[0].set_ylabel("held-out error")
-    figure.axes[0].legend(frameon=False, loc="center right")
-    figure.savefig(folder / "privacy.png", dpi=130)
-
-
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for case, name in itertools.product((1, "faults", 0.3, 3, 8, "centralized", "local"), TITLES):
+    for case, name in itertools.product((1, "faults", "centralized", "local"), SETS):
         means = (f"{key} {it.mean():.4g}" for key, it in runs(folder, name, case).items())
         print(f"{name:7}{case!s:12}", *means, sep="  ", flush=True)
-    draw(folder)
 
 
 if __name__ == "__main__":

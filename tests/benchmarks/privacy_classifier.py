@@ -75,7 +75,7 @@ def trusted_centre(train, test, seed):
     bounds = {"bounds": (np.zeros(196), np.full(196, 0.3))}
     rivals = {
         f"logistic, C={c}": models.LogisticRegression(**keys, data_norm=1, C=c, fit_intercept=False)
-        for c in (0.003, 0.01, 0.03)
+        for c in (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03)
     }
     rivals["naive Bayes"] = models.GaussianNB(**keys, **bounds)
     rivals["forest"] = models.RandomForestClassifier(**keys, **bounds, classes=range(10))
