@@ -61,13 +61,14 @@ def algorithm(model: dict[str, Any], sparsity: int, sites: int, laps: int | None
     if model["kind"] == "subspaces":
         laps = laps or max(2, math.ceil(SUBSPACE_STOPS / sites))
         return {"kind": "relay", "model": model, "iterations": laps, "batches": SUBSPACE_BATCHES}
+    sparse = {"atoms": model["atoms"], "sparsity": sparsity, "pursuit": "ormp"}
+    if model["kind"] == "nonnegative":  # in a walk, a material that one site has is often lost
+        block = {"kind": "sparse", **sparse, "nonnegative": True}
+        return {"kind": "tree", "model": block, "renew": False}
     stops = min(max(LAPS * sites, FEWEST_STOPS), MOST_STOPS)
     stops, keys = (stops, FOR_ACCURACY) if sparsity <= SHORT else (MOST_STOPS, FOR_LONG_CODES)
-    relay = {"iterations": laps or max(2, math.ceil(stops / sites)), **keys}
-    sparse = {"atoms": model["atoms"], "sparsity": sparsity, "pursuit": "ormp"}
-    if model["kind"] == "sparse":
-        return {"kind": "relay_ksvd", **sparse, **relay}
-    return {"kind": "relay", "model": {"kind": "sparse", **sparse, "nonnegative": True}, **relay}
+    laps = laps or max(2, math.ceil(stops / sites))
+    return {"kind": "relay_ksvd", **sparse, "iterations": laps, **keys}
 
 
 def private(usual: dict[str, Any], epsilon: float) -> dict[str, Any]:

@@ -19,6 +19,8 @@ from netsim import Count, InputError
 
 SHRINK = 0.03  # an l1 weight, as a share of a row's length
 SHORT, GROWTH = 5, 0.3  # longer codes than the first grow during this share of a run
+MATERIALS = 5
+UNUSED = 1e-3  # of the mean usage; a dark material may have little more
 RARE, SPLITS = 0.4, 4  # so many atoms at a time are moved, if under this share of the mean usage
 
 Atoms = Annotated[Count, Field(description="How many atoms the dictionary has.")]
@@ -37,7 +39,6 @@ class Sparse(Model):
     """A dictionary of atoms, a few of which add up to each sample. Learning it is K-SVD."""
 
     scale_free: ClassVar[bool] = True
-    interchangeable: ClassVar[bool] = True
 
     kind: str = "sparse"
     atoms: Atoms
@@ -52,6 +53,11 @@ class Sparse(Model):
     @property
     def size(self) -> int:
         return self.atoms
+
+    @property
+    def interchangeable(self) -> bool:  # type: ignore[override]
+        """A few non-negative atoms stand for materials, and the rarest must not be replaced."""
+        return not (self.nonnegative and self.atoms <= MATERIALS)
 
     def check(self, dim: int) -> None:
         if self.sparsity > min(self.atoms, dim):
@@ -86,7 +92,7 @@ class Sparse(Model):
         atoms, usage = (array.copy() for array in parameters)
         order = np.argsort(usage, kind="stable")
         for rare, busy in zip(order[: min(SPLITS, len(order) // 2)], order[::-1], strict=False):
-            if usage[rare] < RARE * usage.mean():
+            if usage[rare] < (RARE if self.interchangeable else UNUSED) * usage.mean():
                 aside = 0.2 * unit(rng.normal(size=len(atoms)) @ atoms)
                 atoms[[rare, busy]] = self.project(atoms[busy] + [aside, -aside])
                 usage[rare] = usage[busy] = usage[busy] / 2

@@ -9,7 +9,10 @@ import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.lasso import lasso
 from algorithms.coding.omp import ormp
+from algorithms.data.rows import Rows
 from algorithms.models.sparse import Sparse
+from algorithms.models.sums import Parameters
+from algorithms.models.visit import Cargo, Visit
 from algorithms.schemes.tree import TreeScheme
 
 RNG = np.random.default_rng(0)
@@ -45,6 +48,17 @@ def test_the_atoms_are_the_pure_spectra_and_not_any_that_enclose_the_mixtures():
     method = TreeScheme(model=Sparse(atoms=3, sparsity=3, nonnegative=True))
     atoms = netsim.simulate(method.run, nx.path_graph(2), data=data).values[0]
     assert np.degrees(np.arccos((atoms @ pure.T).max(axis=0))).max() < 3
+
+
+def test_a_dark_material_is_not_replaced_as_little_used():
+    rng = np.random.default_rng(3)
+    pure = unit(0.5 + rng.random((3, 20)) ** 4 * 3)
+    rows = np.repeat(pure * [[1], [1], [0.2]], 60, axis=0) + 0.002 * rng.normal(size=(180, 20))
+    model = Sparse(atoms=3, sparsity=1, nonnegative=True)
+    came = Cargo(pure, model.encode(rows, Parameters(pure)).pull()[1], 0.0)
+    visit = Visit(model, came, progress=0, remembered=10, renew=True)
+    list(visit.steps(Rows.of(rows[:120]), 4, rng))  # a site that has none of it
+    assert np.sum(visit.result.directions * pure, axis=1).min() > 0.999
 
 
 @pytest.mark.parametrize(("sparsity", "expected"), [(5, [5, 5, 5, 5]), (11, [1, 6, 11, 11])])
