@@ -29,6 +29,7 @@ def chosen(
     rows: Rows,
     shared: Parameters,
     alone: Parameters | None,
+    sites: int,
     rng: np.random.Generator,
 ) -> Choice:
     """Each way is tried on most of the rows, and scored on the rest. The best then gets them all.
@@ -57,9 +58,15 @@ def chosen(
         for strength in STRENGTHS
     }
     strength = min(refined, key=lambda strength: refined[strength].sum())
+    on_seen = errors(seen, trial).sum() or 1
     # The trial is brief, and is credited with what the full run gains by taking longer.
-    longer = min(1, errors(seen, alone).sum() / (errors(seen, trial).sum() or 1))
-    gains = (1 - MARGIN) * longer * errors(unseen, trial) - refined[strength]
+    longer = min(1, errors(seen, alone).sum() / on_seen)
+    on_unseen, flattery = errors(unseen, trial), 1.0
+    if model.interchangeable:
+        # Atoms learn single rows by heart, and less so with more sites. This errs on the high side.
+        by_heart = (on_unseen.sum() / len(unseen)) / (on_seen / len(seen))
+        flattery = max(1, by_heart) ** min(1, 2 / sites)
+    gains = (1 - MARGIN) * longer * on_unseen - flattery * refined[strength]
     if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)):
         return Choice("adapted", model.beside(model.adapted(rows, shared, strength, rng), alone))
     return Choice("alone", alone)

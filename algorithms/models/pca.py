@@ -11,6 +11,7 @@ from pydantic import Field
 from algorithms.coding.atoms import unit
 from algorithms.coding.codes import Codes, has_gaps
 from algorithms.coding.omp import ormp
+from algorithms.data.rows import Rows
 from algorithms.models.bounded import Bounds
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters, Sums
@@ -75,6 +76,14 @@ class PCA(Model):
         return Parameters(
             np.where(turned[:, None], -strongest, strongest), values[::-1][: self.rank]
         )
+
+    def polished(self, rows: Rows, parameters: Parameters, rng: np.random.Generator) -> Parameters:
+        """The exact answer, where one sum gives it."""
+        if rows.shape[1] > self.one_sum:
+            return parameters
+        parts = (self.sums(self.encode(batch, parameters)) for batch in rows.batches())
+        total = Sums(*map(sum, zip(*parts, strict=True)))
+        return parameters._replace(directions=self.step(parameters, total).directions)
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
         return BoundedScatter(clip, rows_per_person)

@@ -51,8 +51,8 @@ class AtHome(netsim.Task):
         self, index: int, shared: Mapping[str, Any], alone: Mapping[str, Any] | None
     ) -> Adapted:
         rows, rng = self.data.rows(index), self.setting.rng("adapt", self.setting.sites[index])
-        own = parameters_in(alone) if alone else None
-        name, (directions, usage) = chosen(self.model, rows, parameters_in(shared), own, rng)
+        own, sites = parameters_in(alone) if alone else None, len(self.setting.sites)
+        name, (directions, usage) = chosen(self.model, rows, parameters_in(shared), own, sites, rng)
         state = {"dictionary": directions} | ({"usage": usage} if self.model.tallies else {})
         return Adapted(state, name, TOO_FEW * (name == "shared"))
 
