@@ -1,4 +1,4 @@
-"""What joining gains, through `netsim learn` and `apply`. About an hour of CPU for five seeds.
+"""What joining gains, through `netsim learn` and `apply`. Half an hour of CPU for each seed.
 
 NETSIM_DATA=... python tests/benchmarks/joining.py sites|wards|pictures|cost|figure [SEED...]
 
@@ -196,7 +196,7 @@ def pictures(seed):
 
 @kept
 def cost(seed):
-    """The whole command, against the first steps of a mixture of as many Gaussians."""
+    """The whole command, against a mixture of as many Gaussians on the pooled rows."""
     from sklearn.mixture import GaussianMixture
 
     words = ["-m", "netsim", "learn", *(DATA / "wards/train").iterdir(), "--window", 128]
