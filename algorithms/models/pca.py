@@ -82,7 +82,7 @@ class PCA(Model):
         if rows.shape[1] > self.one_sum:
             return parameters
         parts = (self.sums(self.encode(batch, parameters)) for batch in rows.batches())
-        total = Sums(*map(sum, zip(*parts, strict=True)))
+        total = Sums(*(np.sum(own, axis=0) for own in zip(*parts, strict=True)))
         return parameters._replace(directions=self.step(parameters, total).directions)
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
