@@ -52,7 +52,7 @@ def messages(folder, case, seed, other):
         "seed": seed,
         "topology": {"kind": "complete", "sites": len(SITES)},
         "links": {"latency": "20ms", "loss": 0.05},
-        "faults": faults,
+        "faults": [*faults, {"kind": "drop", "nth": 30}],  # so that even a short run resends
         "compute": {"speed": 1e30},  # the guarantee does not cover how long a site's work takes
         "data": {"kind": "file", "path": str(folder / "*.csv"), **keys},
         "algorithm": algorithm,

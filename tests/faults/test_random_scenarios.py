@@ -118,7 +118,9 @@ def test_once_faults_end_traffic_returns_to_the_calm_rate(seed):
     rng = random.Random(seed)
     while True:
         scenario = drawn(rng, iterations=80) | {"evaluation": {"every": 10, "sites": 1}}
-        if "iterations" in scenario["algorithm"] and scenario["topology"].get("speed") is None:
+        algorithm = scenario["algorithm"]  # pca may end after one sum, and so has no rate
+        iterates = "iterations" in algorithm and algorithm.get("model") != MODELS[1]
+        if iterates and "speed" not in scenario["topology"]:
             try:
                 calm = netsim.run(scenario)
                 break
