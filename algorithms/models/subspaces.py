@@ -119,9 +119,10 @@ class Subspaces(Model):
                 aside = APART * unit(rng.normal(size=len(near)) @ near)
                 bases[rare] = bases[busy]
                 bases[[rare, busy], 0] += [aside, -aside]
+                bases[[rare, busy]] = self.project(bases[[rare, busy]])
                 for energies in (inside, outside):
                     energies[rare] = energies[busy] = energies[busy] / 2
-        return Parameters(self.project(directions), usage)
+        return Parameters(directions, usage)
 
     def for_rows(self, count: int) -> Subspaces:
         return self.model_copy(
@@ -174,7 +175,7 @@ class Subspaces(Model):
         return Likeliest(atoms=atoms, center=center, usage=usage, model=self, noise=noise)
 
     def _by_subspace(self, directions: np.ndarray) -> np.ndarray:
-        return directions.reshape(-1, self.rank, directions.shape[1])
+        return directions.reshape(-1, self.rank, directions.shape[-1])
 
 
 @dataclass(frozen=True)

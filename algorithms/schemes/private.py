@@ -194,7 +194,10 @@ class Private(Scheme):
                 target, own.usage = self.model.step(Parameters(own.dictionary, own.usage), sums)
                 own.dictionary = self.model.settled(target, own.dictionary)
                 continue
-            self._follow(own, sums, bounds.pull * secure.deviation / math.sqrt(releases), settled)
+            noise = secure.deviation / math.sqrt(releases)
+            self._follow(own, sums, bounds.pull * noise, settled)
+            # A tally that noise took to zero would pass for an exact fit, which no row meets.
+            own.usage[self.model.size :] += bounds.usage * noise
             if state.evidence and settled <= 0 and secure.left >= SETTLING * releases:
                 self.split(site, own, secure.attempts)
         for name in ("dictionary", "usage", "last_move"):

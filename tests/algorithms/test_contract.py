@@ -128,6 +128,15 @@ def test_a_model_is_learned_around_gaps(folder, model, scheme):
     assert any(f"{missing:,} values are missing" in warning for warning in result.warnings)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", ["rows.npy", "gapped.npy"])
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_noise_leaves_no_private_subspace_without_rows(folder, rows, seed):
+    """The rows' own noise, outside four directions, is an error of 0.02."""
+    result = run(folder, block(folder, "subspaces", "private"), rows, seed=seed)
+    assert result.metrics["error"] < 0.05
+
+
 @pytest.mark.parametrize(
     ("model", "scheme"),
     [

@@ -108,6 +108,15 @@ def test_planted_subspaces_are_found(tmp_path, scheme, missing):
     assert MODEL.encode(unseen, found).errors().mean() < 1.3 * (DIM - 2) * 0.001
 
 
+def test_a_split_leaves_the_other_subspaces_exactly_as_they_were():
+    """Or else schemes would take them for moved, and drop their momentum."""
+    rare = Parameters(BASES, TRUE.usage * [1, 1, 1, 1, 0, 0, 1, 1, 0])
+    directions, usage = MODEL.split(rare, np.random.default_rng(0))
+    assert np.array_equal(directions[:2], BASES[:2])
+    assert np.allclose(MODEL.project(directions), directions)
+    assert usage.tolist() == [6, 3.9, 6, 3.9, 6, 3.9, 0.1, 0.1, 0.1]
+
+
 def test_adapting_learns_a_sites_own_subspace_and_keeps_those_that_it_does_not_use():
     rng = np.random.default_rng(3)
     own = MODEL.project(BASES + 0.03 * rng.normal(size=BASES.shape))[:2]
