@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import math
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -123,8 +124,17 @@ def _mat(path: Path) -> dict[str, np.ndarray]:
             raise InputError(f"{path} has MATLAB's format 7.3; save it with the option -v7")
         shapes = {name: shape for name, shape, _ in matlab.whosmat(file)}
         limits.fit_in_memory(BYTES_A_CELL * sum(map(math.prod, shapes.values())), f"reading {path}")
-        stored = matlab.loadmat(file, mat_dtype=True)
-    return dict(field for name in shapes for field in _fields(name, stored[name]))
+
+        def fields(as_in_matlab: bool) -> dict[str, np.ndarray]:
+            stored = matlab.loadmat(file, mat_dtype=as_in_matlab)
+            return dict(field for name in shapes for field in _fields(name, stored[name]))
+
+        with warnings.catch_warnings(record=True, action="always") as heard:
+            found = fields(True)
+        # Asked for MATLAB's own types, SciPy drops imaginary parts with no more than a warning.
+        if any(own.category is np.exceptions.ComplexWarning for own in heard):
+            found |= {name: own for name, own in fields(False).items() if own.dtype.kind == "c"}
+    return found
 
 
 def _fields(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
@@ -132,7 +142,7 @@ def _fields(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
 
     if issparse(value):
         yield name, value.toarray()
-    elif value.dtype.names and value.size == 1:  # a struct
+    elif value.dtype.names and value.size == 1 and type(value) is np.ndarray:  # a struct
         for field in value.dtype.names:
             yield from _fields(f"{name}.{field}", value[field].item())
     elif value.dtype == object and all(np.size(cell) == 1 for cell in value.flat):

@@ -75,7 +75,8 @@ class Format:
             raise InputError(f"can't read {path}: {error}") from None
         except Exception as error:
             if isinstance(error, OSError) and error.filename:
-                raise InputError(f"can't read {error.filename}: {error.strerror}") from None
+                other = "" if Path(error.filename) == path else f", which needs {error.filename}"
+                raise InputError(f"can't read {path}{other}: {error.strerror}") from None
             cause = str(error).strip() or "it is damaged"
             raise InputError(f"can't read {path} as {self.name}: {cause}") from None
 
@@ -110,7 +111,13 @@ def _import_all() -> None:
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}")
     for point in importlib.metadata.entry_points(group="netsim.formats"):
-        point.load()
+        try:
+            point.load()
+        except Exception as error:  # without it, its files would be taken for another format's
+            raise InputError(
+                f"the format {point.name} can't be loaded from {point.value}: {error}; "
+                "repair or uninstall its package"
+            ) from error
 
 
 def starts_with(path: Path, mark: bytes, offset: int = 0) -> bool:

@@ -25,7 +25,7 @@ class Hdf5(Bare):
     suffixes = (".h5", ".hdf5", ".hdf")
 
     def recognises(self, path: Path) -> bool:
-        return suffix(path) == ".mat" and starts_with(path, b"MATLAB 7.3")
+        return suffix(path) == ".mat" and starts_with(path, b"\x89HDF", 512)
 
     def is_own(self, recording: Recording) -> bool:
         own = isinstance(recording.source, InArrays) and self.recognises(recording.path)

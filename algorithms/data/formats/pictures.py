@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageSequence, PngImagePlugin
 
 import netsim
+from algorithms.data.chunks import chunks, other_chunks
 from algorithms.data.formats import Format, Unfit, suffix
-from algorithms.data.recording import Recording
+from algorithms.data.recording import Recording, slabs, spooled
 from algorithms.data.selection import Selection
 from netsim import InputError
 
@@ -22,9 +25,15 @@ ORIENTATION = 0x0112  # in EXIF and TIFF
 # By orientation: whether to swap rows and columns, and then the steps down and across.
 TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1)}
 TURNS |= {7: (1, -1, -1), 8: (1, -1, 1)}
-_NAMES = {"icc_profile": PROFILE, "dpi": "resolution", "photoshop": "Photoshop's tags"}
+_NAMES = {"icc_profile": PROFILE, "dpi": "resolution", "xmp": "XMP"}
+_XMP = "XML:com.adobe.xmp"  # its key among a PNG's texts
 _RENDERING = {"gamma": b"gAMA", "chromaticity": b"cHRM", "srgb": b"sRGB"}
-_CAMERA = {PROFILE, "EXIF", "orientation"}
+# Chunks of PNG and WebP, and segments of JPEG, that hold the pixels or metadata that has a name.
+# Apple's iDOT is an index to the compressed pixels.
+_UNDERSTOOD = """IHDR PLTE IDAT IEND iDOT tRNS iCCP pHYs eXIf tEXt zTXt iTXt gAMA cHRM sRGB acTL
+fcTL fdAT VP8 VP8L VP8X ALPH ICCP EXIF XMP ANIM ANMF"""
+_SEGMENTS = (b"JFIF", b"Exif", b"http://ns.adobe.com/xap/", b"ICC_PROFILE", b"Adobe\0", b"MPF")
+_CAMERA = {PROFILE, "EXIF", "XMP", "orientation"}
 _EXACT = {"exact values"}
 _PNG = _EXACT | _CAMERA | {ALPHA, KEYED, "resolution", "text", "colour rendering"}
 # For each suffix: the types of grey and of colour pixels that it holds, and what it keeps.
@@ -40,6 +49,12 @@ _WRITTEN: dict[str, tuple[str, str, set[str]]] = {
 }
 
 
+class InPicture(NamedTuple):
+    """Of a file whose pixels can be replaced, which keeps all else."""
+
+    format: str  # as Pillow names it
+
+
 class Pictures(Format):
     name = "an image"
     suffixes = tuple(_WRITTEN)
@@ -50,6 +65,7 @@ class Pictures(Format):
             pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
             netsim.fit_in_memory(16 * pages * image.width * image.height, f"the pixels of {path}")
             coding: Any = image.tile[0].args if image.tile else ""
+            header = image.tile[0].offset if image.tile else 0
             metadata: dict[str, Any] = {}
             if image.format == "PPM" and not isinstance(coding, str) and coding[-1] not in (1, 255):
                 raise InputError(f"{path} has white at {coding[-1]}; save it as PNG or TIFF")
@@ -62,12 +78,13 @@ class Pictures(Format):
                 pixels = (pixels if pages > 1 else pixels[0]).astype(_type(pixels), copy=False)
                 if plain != image.mode or str(coding) in ("L;2", "L;4"):
                     metadata["palette" if image.mode[0] in "PL" else f"{image.mode} colours"] = None
-            metadata |= _metadata(image)
+            replaceable = image.format in ("PNG", "PPM") and not metadata and pages == 1
+            source = InPicture(image.format) if replaceable and image.format else None
+            metadata |= _metadata(image) | _unnamed(image, path, header)
         axes = ("z", "y", "x", "channel")[pages == 1 :][: pixels.ndim]
-        if "channel" in axes and pixels.shape[-1] in (2, 4):
+        if alpha := "channel" in axes and pixels.shape[-1] in (2, 4):
             metadata.pop(KEYED, None)
-            return picture(path, pixels, axes, metadata, alpha=True)
-        return picture(path, pixels, axes, metadata)
+        return replace(picture(path, pixels, axes, metadata, alpha), source=source)
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
         grey, colour, kept = _WRITTEN[suffix(path)]
@@ -77,9 +94,9 @@ class Pictures(Format):
             raise Unfit("holds one picture")
         if kind not in {1: grey, 3: colour}.get(channels, "").split():
             raise Unfit(f"can't hold {channels} channel{'s' * (channels > 1)} of {kind}")
-        if _is_deep(recording):
-            kept = _EXACT | {ALPHA}
-        return recording.contents - kept
+        if _is_own(recording, path):
+            return set(filter(_depends_on_pixels, recording.contents))
+        return recording.contents - (_EXACT | {ALPHA} if _is_deep(recording) else kept)
 
     def write(self, recording: Recording, path: Path) -> None:
         kept = recording.contents - self.loses(recording, path)
@@ -89,17 +106,12 @@ class Pictures(Format):
         pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
         if _is_deep(recording):
             path.write_bytes(netsim.require("imagecodecs", "images").png_encode(pixels))
-            return
-        options = {key: metadata[name] for key, name in _NAMES.items() if name in metadata}
-        options |= {"transparency": metadata[KEYED]} if KEYED in metadata else {}
-        if metadata.keys() & {"EXIF", "orientation"}:
-            options["exif"] = exif = Image.Exif()
-            exif.load(metadata.get("EXIF", b""))
-            exif.update({ORIENTATION: metadata["orientation"]} if "orientation" in metadata else {})
-        chunks = _chunks(metadata)
-        Image.fromarray(pixels).save(
-            path, quality=95, lossless=True, exact=True, pnginfo=chunks, **options
-        )
+        else:
+            options = {} if _is_own(recording, path) else _options(metadata)
+            Image.fromarray(pixels).save(path, quality=95, lossless=True, exact=True, **options)
+        if _is_own(recording, path):
+            rebuild = _with_its_chunks if suffix(path) == ".png" else _with_its_comments
+            path.write_bytes(rebuild(recording, path))
 
 
 def picture(
@@ -114,7 +126,8 @@ def picture(
     hidden = None
     if alpha:
         pixels, metadata[ALPHA] = np.split(stored.arranged(), [-1], axis=-1)
-        stored, hidden = Recording(path, pixels, stored.arranged_axes), metadata[ALPHA] == 0
+        stored = Recording(path, pixels, stored.arranged_axes)
+        hidden = np.equal(metadata[ALPHA], 0, out=spooled(metadata[ALPHA].shape, bool))
     elif KEYED in metadata:
         stored = Recording(path, stored.arranged(), stored.arranged_axes)
         hidden = (stored.values == metadata[KEYED]).all(axis=-1, keepdims=True)
@@ -134,11 +147,12 @@ def as_stored(recording: Recording, metadata: Mapping[str, Any]) -> np.ndarray:
     """The inverse of `picture`, arranged. What `metadata` lacks is not put back."""
     pixels = recording.arranged()
     if ALPHA in metadata:
-        alpha = metadata[ALPHA]
+        alpha, shape = metadata[ALPHA], (*pixels.shape[:-1], pixels.shape[-1] + 1)
+        pixels = np.concatenate([pixels, alpha], axis=-1, out=spooled(shape, pixels.dtype))
         if recording.hidden is None:  # what was hidden has been filled in
             opaque = 1 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
-            alpha = np.where(alpha == 0, opaque, alpha).astype(alpha.dtype)
-        pixels = np.concatenate([pixels, alpha], axis=-1)
+            for slab in slabs(pixels):
+                pixels[slab, ..., -1:][alpha[slab] == 0] = opaque
     if turn := TURNS.get(metadata.get("orientation", 1)):
         swap, down, across = turn
         pixels = pixels[..., ::down, ::across, :]
@@ -168,25 +182,87 @@ def _metadata(image: Image.Image) -> dict[str, Any]:
     found = {name: info.get(key) for key, name in _NAMES.items()}
     found["orientation"] = own if (own := exif.get(ORIENTATION)) in TURNS else None
     found["EXIF"] = info.get("exif") if set(exif) - {ORIENTATION} else None
-    remarks = {"Comment": info.get("comment"), "XML:com.adobe.xmp": info.get("xmp")}
-    texts = {
-        key: own.decode(errors="replace") for key, own in remarks.items() if type(own) is bytes
-    }
-    found["text"] = texts | getattr(image, "text", {})
+    texts = {key: own for key, own in getattr(image, "text", {}).items() if key != _XMP}
+    if type(comment := info.get("comment")) is bytes:
+        texts["Comment"] = comment.decode(errors="replace")
+    found["text"] = texts
     found["colour rendering"] = {key: info[key] for key in _RENDERING if key in info}
     found["further pictures or timing"] = getattr(image, "n_frames", 1) > 1
-    if image.format == "BMP" and round(info["dpi"][0]) in (0, 96):  # every BMP must state one
+    usual = image.format == "BMP" and round(info.get("dpi", [0])[0]) in (0, 96)  # it must state one
+    guessed = image.format in ("JPEG", "MPO") and not info.get("jfif_unit")  # or from its EXIF
+    if usual or guessed:
         found["resolution"] = None
     keyed = {KEYED: info["transparency"]} if "transparency" in info else {}
     return {name: own for name, own in found.items() if own} | keyed
 
 
-def _chunks(metadata: Mapping[str, Any]) -> PngImagePlugin.PngInfo:
-    chunks = PngImagePlugin.PngInfo()
+def _unnamed(image: Image.Image, path: Path, header: int) -> dict[str, None]:
+    """Whatever else the file holds. `header` is the number of bytes before its pixels."""
+    segments = [
+        own for own, data in getattr(image, "applist", ()) if not data.startswith(_SEGMENTS)
+    ]
+    with suppress(ValueError):
+        segments.remove("COM")  # of which Pillow keeps one
+    with path.open("rb") as file:
+        start = file.read(header)
+    found = {f"{name} segment": True for name in segments} | {
+        "pixels' aspect": len(set(image.info.get("aspect", ()))) > 1,
+        "comments": image.format == "PPM" and b"#" in start,
+        "embedded profile": image.format == "BMP" and start[70:74] == b"DEBM",
+    }
+    return {name: None for name, there in found.items() if there} | other_chunks(path, _UNDERSTOOD)
+
+
+def _options(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """With which Pillow writes that metadata."""
+    options = {key: metadata[name] for key, name in _NAMES.items() if name in metadata}
+    options |= {"transparency": metadata[KEYED]} if KEYED in metadata else {}
+    if "EXIF" in metadata:  # as it is, since makers' notes point into it
+        options["exif"] = b"Exif\0\0" + metadata["EXIF"].removeprefix(b"Exif\0\0")
+    elif "orientation" in metadata:
+        options["exif"] = Image.Exif()
+        options["exif"][ORIENTATION] = metadata["orientation"]
+    options["pnginfo"] = info = PngImagePlugin.PngInfo()
+    if "XMP" in metadata:
+        info.add_itxt(_XMP, metadata["XMP"])
     for key, text in metadata.get("text", {}).items():
-        (chunks.add_itxt if key.startswith("XML:") else chunks.add_text)(key, text)
+        info.add_text(key, text)
     for key, value in metadata.get("colour rendering", {}).items():
         numbers = [round(1e5 * own) for own in np.ravel(value)]
         content = bytes([value]) if key == "srgb" else struct.pack(f">{len(numbers)}I", *numbers)
-        chunks.add(_RENDERING[key], content)
-    return chunks
+        info.add(_RENDERING[key], content)
+    return options
+
+
+def _is_own(recording: Recording, path: Path) -> bool:
+    kind = Image.registered_extensions()[suffix(path)]
+    return isinstance(recording.source, InPicture) and recording.source.format == kind
+
+
+def _depends_on_pixels(content: str) -> bool:
+    """A PNG chunk's last letter says so. Of those, the standard's own hold for any values."""
+    name, _, kind = content.partition(" ")
+    standard = ("bKGD", "sBIT", "tIME", "sPLT", "hIST", "cICP", "mDCV", "cLLI", "sCAL", "pCAL")
+    return kind == "chunk" and name[-1].isupper() and name not in standard
+
+
+def _with_its_chunks(recording: Recording, path: Path) -> bytes:
+    """The header and pixels of the PNG at `path`, among the other chunks of the recording's."""
+    header, *new = chunks(path)
+    pixels = [own.read(path) for own in new if own.name == "IDAT"]
+    parts = [path.read_bytes()[: header.stop]]
+    outdated = {name.split()[0] for name in filter(_depends_on_pixels, recording.contents)}
+    outdated |= {"iDOT"} if KEYED in recording.metadata else {"iDOT", "tRNS"}
+    for own in chunks(recording.path)[1:]:
+        if own.name == "IDAT":
+            parts, pixels = parts + pixels, []
+        elif own.name not in outdated:
+            parts.append(own.read(recording.path))
+    return b"".join(parts)
+
+
+def _with_its_comments(recording: Recording, path: Path) -> bytes:
+    with Image.open(recording.path) as old, recording.path.open("rb") as file:
+        comments = re.findall(rb"#[^\r\n]*", file.read(old.tile[0].offset))
+    kind, rest = path.read_bytes().split(b"\n", 1)
+    return b"\n".join([kind, *comments, rest])

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import io
 import re
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import netsim
+from algorithms.data.chunks import chunks, other_chunks
 from algorithms.data.formats import Format, Unfit, suffix
 from algorithms.data.recording import Recording, slabs, spooled
 from algorithms.data.scale import Scale
@@ -21,38 +25,44 @@ LOSSY = {".ogg": "OGG", ".mp3": "MP3"}
 MOST_CHANNELS = {"FLAC": 8, "MP3": 2}
 # libsndfile reads what is left of a WAV or AIFF file, and only logs that some is missing.
 _SHORT = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
-_MARKERS = re.compile(r"^ *(\*+ )?(bext|cue |smpl|iXML|cart|MARK|Picture|Cuesheet)", re.MULTILINE)
 _UNKNOWN_LENGTH = 0x7F000000  # a program that writes to a pipe promises this many bytes, or more
+TAGS = "title and other tags"
+# Chunks that hold the sound, its coding, padding, or tags.
+_UNDERSTOOD = """fmt ds64 data fact PEAK JUNK junk FLLR PAD LIST id3 ID3 COMM SSND FVER NAME AUTH
+(c) ANNO STREAMINFO PADDING SEEKTABLE VORBIS_COMMENT PICTURE"""
 
 
 class InSound(NamedTuple):
     bits: int | None  # of its whole numbers
     container: str
+    subtype: str
+    order: str  # of the bytes in a value
+    start: int  # of the values, if the file is not compressed
 
 
 class Sound(Format):
     name = "sound"
     suffixes = (*CONTAINERS, *LOSSY)
     holds = "signals"
-    keeps = Format.keeps | {"sample rate", "scale", "title and other tags"}
+    keeps = Format.keeps | {"sample rate", "scale", TAGS}
 
     def read(self, path: Path, keys: Selection) -> Recording:
-        soundfile = netsim.require("soundfile", "sound")
-        with path.open("rb") as stream, soundfile.SoundFile(stream) as sound:
+        with path.open("rb") as stream, _soundfile().SoundFile(stream) as sound:
             _check_whole(path, sound.extra_info)
             # Lossy formats decode to floats, which may pass full scale.
             bits = BITS.get(sound.subtype)
             kind = "float64" if sound.subtype == "DOUBLE" else _carrier(bits)
+            order = sound.endian.replace("FILE", "BIG" if sound.format == "AIFF" else "LITTLE")
+            source = InSound(bits, sound.format, sound.subtype, order, stream.tell())
             values, done = spooled((sound.frames, sound.channels), kind), 0
             for slab in slabs(values):
                 block = sound.read(len(values[slab]), kind, always_2d=True)
                 values[done : (done := done + len(block))] = (
                     block >> _spare(bits) if bits else block
                 )
-            metadata = {"title and other tags": sound.copy_metadata()}
-            metadata["markers, pictures or broadcast tags"] = _MARKERS.search(sound.extra_info)
+            tags = {name: own for name, own in sound.copy_metadata().items() if own}
             plain = bits or sound.subtype in ("FLOAT", "DOUBLE") or sound.format in LOSSY.values()
-            metadata[f"coding as {sound.subtype}"] = not plain
+            metadata = {TAGS: tags, f"coding as {sound.subtype}": not plain}
         return Recording(
             path,
             values[:done] if sound.channels > 1 else values[:done, 0],
@@ -61,13 +71,16 @@ class Sound(Format):
             limits=(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if bits else None,
             rate=sound.samplerate,
             full_scale=True,
-            metadata={name: own for name, own in metadata.items() if own},
-            source=InSound(bits, sound.format),
+            metadata={name: own for name, own in metadata.items() if own}
+            | other_chunks(path, _UNDERSTOOD),
+            source=source,
         )
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
         if not recording.rate or recording.rate % 1 or recording.arranged_axes[0] != "time":
             raise Unfit("holds only a signal with a whole number of samples a second")
+        if _is_own(recording, path):
+            return set()
         container = (CONTAINERS | LOSSY)[suffix(path)]
         if recording.arranged().shape[-1] > (most := MOST_CHANNELS.get(container, 1024)):
             raise Unfit(f"holds at most {most} channels")
@@ -75,24 +88,87 @@ class Sound(Format):
             raise Unfit("holds only whole numbers of up to 24 bits, and would clip or round these")
         lost = recording.contents - self.keeps
         lost |= {"exact values"} if suffix(path) in LOSSY else set()
-        return (
-            lost if isinstance(recording.source, InSound) else lost | recording.contents & {"scale"}
-        )
+        if not isinstance(recording.source, InSound):
+            return lost | recording.contents & {"scale"}
+        return lost | _tags_lost(recording, container)
 
     def write(self, recording: Recording, path: Path) -> None:
-        soundfile = netsim.require("soundfile", "sound")
+        """A file of the input's own kind keeps every chunk of it."""
         container = (CONTAINERS | LOSSY)[suffix(path)]
-        if isinstance(recording.source, InSound) and suffix(path) == suffix(recording.path):
-            container = recording.source.container  # WAV has variants
-        values, subtype = recording.arranged(), _subtype(recording, container)
-        rate, bits = round(recording.rate or 0), BITS.get(subtype or "")
-        with soundfile.SoundFile(
-            path, "w", rate, values.shape[1], subtype, format=container
-        ) as file:
-            for name, text in recording.metadata.get("title and other tags", {}).items():
-                setattr(file, name, text)
-            for slab in slabs(values):
-                file.write(values[slab] << _spare(bits) if bits else recording.physical(slab))
+        if not _is_own(recording, path):
+            _encode(recording, path, container, slabs(recording.values))
+        elif container == "FLAC":
+            _write_flac(recording, path)
+        else:
+            bits, _, subtype, order, start = recording.source
+            with shutil.copyfile(recording.path, path).open("r+b") as file:
+                file.seek(start)
+                for slab in slabs(recording.values):
+                    block = _block(recording, slab, bits)
+                    _soundfile().write(raw := io.BytesIO(), block, 1, subtype, order, "RAW")
+                    file.write(raw.getvalue())
+
+
+def _soundfile() -> Any:
+    return netsim.require("soundfile", "sound")
+
+
+def _is_own(recording: Recording, path: Path) -> bool:
+    source = recording.source
+    if not isinstance(source, InSound) or source.subtype not in (*BITS, "FLOAT", "DOUBLE"):
+        return False
+    kind = "WAV" if source.container in ("WAVEX", "RF64") else source.container
+    return kind == CONTAINERS.get(suffix(path)) and (kind != "FLAC" or bool(chunks(recording.path)))
+
+
+def _encode(recording: Recording, file: Any, container: str, parts: list[slice]) -> None:
+    subtype, channels = _subtype(recording, container), recording.arranged().shape[-1]
+    rate = round(recording.rate or 0)
+    with _soundfile().SoundFile(file, "w", rate, channels, subtype, format=container) as sound:
+        for name, text in recording.metadata.get(TAGS, {}).items():
+            setattr(sound, name, text)
+        for slab in parts:
+            sound.write(_block(recording, slab, BITS.get(subtype)))
+
+
+def _block(recording: Recording, slab: slice, bits: int | None) -> np.ndarray:
+    return recording.arranged()[slab] << _spare(bits) if bits else recording.physical(slab)
+
+
+def _write_flac(recording: Recording, path: Path) -> None:
+    """The new sound, under the input's chunks. Its table of places to seek would be wrong."""
+    with tempfile.TemporaryDirectory() as folder:
+        _encode(recording, new := Path(folder, "new"), "FLAC", slabs(recording.values))
+        kept = [own for own in chunks(recording.path)[1:] if own.name != "SEEKTABLE"]
+        blocks = [chunks(new)[0].read(new), *(own.read(recording.path) for own in kept)]
+        with new.open("rb") as sound, path.open("wb") as file:
+            file.write(sound.read(4))
+            for number, block in enumerate(blocks, 1):  # the highest bit marks the last
+                file.write(bytes([block[0] % 128 + 128 * (number == len(blocks))]) + block[1:])
+            sound.seek(chunks(new)[-1].stop)
+            shutil.copyfileobj(sound, file)
+
+
+def _tags_lost(recording: Recording, container: str) -> set[str]:
+    """By trial, since libsndfile reads only some tags, and writes fewer to some containers."""
+    if container in LOSSY.values():
+        return set()  # which is refused as it is
+    _encode(recording, trial := io.BytesIO(), container, [slice(1)])
+    trial.seek(0)
+    with _soundfile().SoundFile(trial) as sound:
+        kept = "\n".join(sound.copy_metadata().values())
+    tinytag = netsim.require("tinytag", "sound")
+    try:
+        tags = tinytag.TinyTag.get(recording.path, duration=False, image=True)
+    except tinytag.TinyTagException:  # it doesn't know WAV's rarer variants
+        return set()
+    return ({"picture"} if tags.images.any else set()) | {
+        f"{name} tag"
+        for name, texts in tags.as_dict().items()
+        if isinstance(texts, list)
+        and not name.startswith(("encod", "tlen"))  # which describe the compression and the length
+        and any(text not in kept for text in texts)
+    }
 
 
 def _carrier(bits: int | None) -> str:
@@ -111,14 +187,14 @@ def _subtype(recording: Recording, container: str) -> Any:
         fitting = [name for name, bits in BITS.items() if bits == recording.source.bits]
     else:
         fitting = ["FLOAT" if recording.values.dtype == np.float32 else "DOUBLE"]
-    check = netsim.require("soundfile", "sound").check_format
+    check = _soundfile().check_format
     return next((subtype for subtype in fitting if check(container, subtype)), None)
 
 
 def _check_whole(file: Path, log: str) -> None:
     """Some writers count the header as sound, so a little may be missing."""
     for promised, held in (map(int, sizes) for sizes in _SHORT.findall(log)):
-        if held + 1024 < promised < _UNKNOWN_LENGTH:
+        if file.stat().st_size < promised < _UNKNOWN_LENGTH:
             raise InputError(
                 f"{file} is cut short, with {held:,} of its {promised:,} bytes of sound; "
                 "copy it again, or save what is left as a new file"

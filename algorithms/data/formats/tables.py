@@ -1,10 +1,9 @@
-"""Tables with headings: text, Parquet and workbooks."""
+"""Text and Parquet, and what every format of tables with headings shares."""
 
 from __future__ import annotations
 
 import gzip
 import re
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
 
 # Headings of what is hardly ever measured.
 _KEY = re.compile(r"(^|[^a-z])(id|mrn|patient|subject|timestamp|datetime)$|^(time|date|index)$")
-_PARTS_OF_A_WORKBOOK = re.compile(r"xl/(charts|media|pivot\w+|drawings/drawing|slicer\w+)")
 
 
 class InTable(NamedTuple):
@@ -94,12 +92,12 @@ class Text(Tabular):
 
     def write(self, recording: Recording, path: Path) -> None:
         if not self.is_own(recording, path):
-            frame, separator = _frame(recording), "\t" if suffix(path) == ".tsv" else ","
+            frame, separator = as_frame(recording), "\t" if suffix(path) == ".tsv" else ","
             frame = frame.astype(dict.fromkeys(frame.select_dtypes(["f2", "f4"]), float))
             return frame.to_csv(path, sep=separator, header=bool(recording.channels), index=False)
         table, columns, _, encoding = recording.source
         mark, rows = table.decimal_mark(columns), dict[int, dict[int, str]]()
-        for row, column, value in _changes(recording):
+        for row, column, value in changes(recording):
             rows.setdefault(row, {})[column] = repr(value).replace(".", mark)
         opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
         with opened(path, "wt", encoding=encoding, newline="") as file:
@@ -110,12 +108,17 @@ class Parquet(Tabular):
     name = "Parquet"
     suffixes = (".parquet", ".pq")
 
+    def surroundings(self, table: Table) -> dict[str, None]:
+        schema = netsim.require("pyarrow.parquet", "parquet").read_schema(table.path)
+        stated = set(schema.metadata or ()) - {b"pandas"} or any(own.metadata for own in schema)
+        return dict.fromkeys(["Parquet metadata"] * bool(stated))
+
     def write(self, recording: Recording, path: Path) -> None:
         arrow, parquet = (
             netsim.require(name, "parquet") for name in ("pyarrow", "pyarrow.parquet")
         )
         if not self.is_own(recording, path):
-            return _frame(recording).rename(columns=str).to_parquet(path, index=False)
+            return as_frame(recording).rename(columns=str).to_parquet(path, index=False)
         stored = parquet.read_table(recording.path)
         for name, values, old in zip(
             recording.channels, recording.values.T, recording.source.read.T, strict=True
@@ -128,44 +131,7 @@ class Parquet(Tabular):
         return parquet.write_table(stored, path)
 
 
-class Workbook(Tabular):
-    name = "a workbook"
-    suffixes = (".xlsx",)
-
-    def surroundings(self, table: Table) -> dict[str, None]:
-        return {"sheets and formatting": None}
-
-    def loses(self, recording: Recording, path: Path) -> set[str]:
-        if not self.is_own(recording, path):
-            kind = recording.values.dtype
-            rounded = kind.kind == "f" or kind.itemsize > 4  # openpyxl writes 16 digits
-            return super().loses(recording, path) | ({"last digits"} if rounded else set())
-        with zipfile.ZipFile(recording.path) as parts:
-            names = parts.namelist()
-            sheets = (parts.read(name) for name in names if name.startswith("xl/worksheets/sheet"))
-            lost = {
-                "charts, pictures and pivot tables": any(map(_PARTS_OF_A_WORKBOOK.match, names)),
-                "formulas' stored results": any(re.search(rb"<f[ >]", own) for own in sheets),
-            }
-        return {name for name, there in lost.items() if there}
-
-    def write(self, recording: Recording, path: Path) -> None:
-        openpyxl = netsim.require("openpyxl", "excel")
-        if not self.is_own(recording, path):
-            book, frame = openpyxl.Workbook(), _frame(recording)
-            rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
-            for row in [tuple(frame.columns)] * bool(recording.channels) + list(rows):
-                book.active.append(row)
-            for cell in (cell for row in book.active.rows for cell in row if cell.data_type == "f"):
-                cell.data_type = "s"  # text that begins with = is still text
-        else:
-            book = openpyxl.load_workbook(recording.path, rich_text=True)
-            for row, column, value in _changes(recording):
-                book[recording.source.table.sheet].cell(row, column + 1, value)
-        book.save(path)
-
-
-def _changes(recording: Recording) -> Iterator[tuple[int, int, float]]:
+def changes(recording: Recording) -> Iterator[tuple[int, int, float]]:
     """The row and column in the file of each value that has changed, and the new value."""
     table, columns, read, _ = recording.source
     values = recording.values
@@ -174,7 +140,7 @@ def _changes(recording: Recording) -> Iterator[tuple[int, int, float]]:
         yield numbers[row], places[column], float(values[row, column])
 
 
-def _frame(recording: Recording) -> DataFrame:
+def as_frame(recording: Recording) -> DataFrame:
     """The values, among the other columns of the table that they came from."""
     import pandas as pd
 

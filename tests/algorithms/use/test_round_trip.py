@@ -134,7 +134,7 @@ def record(*fmt, frames=None):
 def edf(file, signal, *rates):
     def save(path):
         signals = [
-            signal(numbers("f8", 2 * rate), rate, label=f"e{n}", physical_dimension="uV")
+            signal(numbers("f8", 3 * rate), rate, label=f"e{n}", physical_dimension="uV")
             for n, rate in enumerate(rates)
         ]
         note = [edfio.EdfAnnotation(0.5, None, "awake")]
@@ -266,7 +266,7 @@ ONE_OF_EACH = """turn_6.png planar.tif PCM_24.wav x.nii CT_small.dcm MR_small_bi
 rates.hea rates.edf x.bdf scaled.h5 v73.mat labelled.npy struct.mat named.csv.gz named.parquet
 named.xlsx uint8.png u2.tif pages.tif imagej.tif x.nii.gz cube.npz"""
 EVERY = [pytest.param(own, marks=[pytest.mark.slow] * (own not in ONE_OF_EACH)) for own in CASES]
-NOWHERE = "palette.png pages.png pages.gif cmyk.jpg phone.wav remarks.tif"  # no format keeps all
+NOWHERE = "palette.png pages.png pages.gif cmyk.jpg phone.wav"  # no format keeps all
 
 
 def in_tiff(path):
@@ -287,7 +287,10 @@ def in_picture(path):
             values = imagecodecs.png_decode(path.read_bytes())
         stated = {"profile": info.get("icc_profile"), "turn": exif.pop(274, None), "exif": exif}
         stated |= {key: info.get(key) for key in ("Title", "gamma", "transparency")}
-        stated["dpi"] = (dpi := np.round(info.get("dpi", 0)).tolist()) != [96, 96] and dpi
+        stated["dpi"] = (dpi := np.round(info.get("dpi", 0)).tolist()) not in (
+            [72] * 2,
+            [96] * 2,
+        ) and dpi
         stated |= {"pages": getattr(image, "n_frames", 1) - 1, "mode": image.mode in ("P", "CMYK")}
         return values.astype("u2") if image.mode == "I" else values, stated
 
@@ -487,23 +490,60 @@ def test_text_that_is_not_restored_stays_byte_for_byte(tmp_path):
     assert (tmp_path / "out.csv").read_bytes() == SAVED.replace("\n5;", "\n-0,125;").encode()
 
 
-@pytest.mark.parametrize("kept", [pytest.param(0.01, marks=pytest.mark.slow), 0.5])
-@pytest.mark.parametrize("name", ONE_OF_EACH.split())
+# Each format's library, and the extra that brings it.
+LIBRARIES = {
+    "u2.tif": ("tifffile", "images"),
+    "3 deep channels.png": ("imagecodecs", "images"),
+    "PCM_24.wav": ("soundfile", "sound"),
+    "x.nii": ("nibabel", "medical"),
+    "CT_small.dcm": ("pydicom", "medical"),
+    "rates.hea": ("wfdb", "medical"),
+    "x.edf": ("edfio", "medical"),
+    "x.h5": ("h5py", "hdf5"),
+    "v73.mat": ("h5py", "hdf5"),
+    "named.parquet": ("pyarrow.parquet", "parquet"),
+    "named.xlsx": ("openpyxl", "excel"),
+}
+DAMAGED = "x.aiff titled.flac x.ogg turned.jpg x.webp x.bmp x.pgm pages.gif stack.tif r516.hea"
+
+
+@pytest.mark.parametrize("kept", [0, 0.01, 0.5])
+@pytest.mark.parametrize("name", sorted({*ONE_OF_EACH.split(), *DAMAGED.split(), *LIBRARIES}))
 def test_a_damaged_file_is_named(name, kept, tmp_path):
     save, keys = CASES[name]
     save(file := tmp_path / name)
     damaged = file.with_suffix(".dat") if file.suffix == ".hea" else file
     damaged.write_bytes(damaged.read_bytes()[: int(kept * damaged.stat().st_size)])
     with pytest.raises(InputError, match=str(file)):
-        read_sheet(file, Layout.parse(keys))
+        next(reader(keys)[1].read(file))
 
 
-@pytest.mark.parametrize(
-    ("name", "module", "extra"),
-    [("x.nii", "nibabel", "medical"), ("u1.tif", "tifffile", "images"), ("x.h5", "h5py", "hdf5")],
-)
-def test_a_missing_extra_is_named(name, module, extra, tmp_path, monkeypatch):
-    CASES[name][0](tmp_path / name)
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_missing_extra_is_named(name, tmp_path, monkeypatch):
+    (save, keys), (module, extra) = CASES[name], LIBRARIES[name]
+    save(tmp_path / name)
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=f"{name}: this needs {module}, .* '{extra}' extra"):
-        read_sheet(tmp_path / name, Layout.parse(CASES[name][1]))
+        read_sheet(tmp_path / name, Layout.parse(keys))
+
+
+@pytest.mark.parametrize("name", ["rates.edf", "x.bdf"])
+def test_edf_is_the_same_when_it_is_read_and_written_in_parts(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("algorithms.data.formats.edf.PART", 1)
+    save, keys = CASES[name]
+    save(source := tmp_path / name)
+    recording = next(reader(keys)[1].read(source)).recording.copy()
+    recording.values[:] = recording.values[::-1].copy()
+    writing.write(recording, out := tmp_path / f"out{source.suffix}")
+    read = edfio.read_edf if source.suffix == ".edf" else edfio.read_bdf
+    for old, new in zip(read(source).signals, read(out).signals, strict=True):
+        assert new.digital.tolist() == old.digital[:: 1 if old.label == "e1" else -1].tolist()
+    assert in_edf(out)[1] == in_edf(source)[1]
+
+
+def test_a_pause_between_two_parts_of_an_edf_file_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("algorithms.data.formats.edf.PART", 1)
+    CASES["x.edf"][0](file := tmp_path / "x.edf")
+    file.write_bytes(file.read_bytes().replace(b"EDF+C", b"EDF+D").replace(b"+2\x14", b"+7\x14"))
+    with pytest.raises(InputError, match="has pauses"):
+        read_sheet(file, Layout.parse(WINDOW))
