@@ -14,7 +14,7 @@ from netsim.report.text import printable
 
 WIDEST_NUMBER = 17
 _RULE_UNDER_HEAD = rich.box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
-_BEFORE_UNIT = re.compile(r"(?<=\d) (?=([kMGT]?B|[num]?s)\b)")
+_UNBROKEN = re.compile(r"(?<=\d) (?=([kMGT]?B|[num]?s)\b)|((?<=\brow)|(?<=\bcolumn)) (?=\d)")
 _GLUE = "\ue000"  # stands for a space while lines are broken; rich breaks at a no-break space too
 
 
@@ -30,7 +30,7 @@ def show(*blocks: str | Tabulation) -> None:
 
 
 def _text(text: str) -> Text:
-    return Text(_BEFORE_UNIT.sub(_GLUE, printable(text)))
+    return Text(_UNBROKEN.sub(_GLUE, printable(text)))
 
 
 def _grid(table: Tabulation) -> rich.table.Table:

@@ -1,6 +1,7 @@
 import pytest
 
 import netsim
+from netsim.report.console import show
 from netsim.report.run import summary
 from netsim.report.run.terminal import print_result
 
@@ -119,3 +120,10 @@ def test_the_headline_names_the_faults_and_a_calm_one_does_not(hostile, run):
         f"The network dropped {lost} of messages."
     )
     assert summary.answer(run()).endswith("of virtual time.")
+
+
+@pytest.mark.parametrize("words", ["row 2", "column 12", "5 ms"])
+def test_a_line_does_not_break_between_a_number_and_what_it_counts(words, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    show(f"{'x' * (21 - len(words) - 1)} {words}")
+    assert capsys.readouterr().out.splitlines()[1] == words
