@@ -40,6 +40,7 @@ from .network.attacks import Forgery as Forgery
 from .network.links import LinkModel as LinkModel
 from .network.links import Packet as Packet
 from .report.page import write_report as write_report
+from .report.text import printable as printable
 from .site.heard import Heard as Heard
 from .site.port import Message as Message
 from .site.site import Site as Site

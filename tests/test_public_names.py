@@ -15,8 +15,8 @@ PROMISED = {
         Adapted Algorithm Arrays Attack Chart Config Count Data DataSource Duration Forgery Heard
         InputError LinkModel Mean Message Outcome Overheard Packet Plugin Result RunError
         ScenarioPath Setting Site SiteFailed Size Snapshot Stalled SweepResult Table TableFormat
-        Task Topology atomically fit_in_memory inert kernel load load_sweep load_task public_part
-        require run simulate sweep write_report
+        Task Topology atomically fit_in_memory inert kernel load load_sweep load_task printable
+        public_part require run simulate sweep write_report
     """,
     netsim.protocols: """
         Average CatchUp Channel Codec Consensus Encoded ErrorFeedback Float16 Float32 Guarantee

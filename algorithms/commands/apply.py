@@ -169,8 +169,8 @@ def apply(
     title = f"{source.name}: {task} with {run.resolve().name}"
     page = netsim.write_report(report, title, answer, blocks, notes)
     for note in notes:
-        print(f"note: {_printable(note)}", file=sys.stderr)
-    print(_printable(answer), _printable(f"Wrote {out} and {page}"), sep="\n")
+        print(f"note: {netsim.printable(note)}", file=sys.stderr)
+    print(netsim.printable(f"{answer}\nWrote {out} and {page}"))
 
 
 def _cosine(keys: dict[str, Any]) -> tuple[Trained, Reader]:
@@ -200,7 +200,3 @@ def _check_options(task: str, given: dict[str, Any]) -> None:
             raise InputError(f"--task {task} takes no {flag}")
         if isinstance(value, float) and not math.isfinite(value):
             raise InputError(f"{flag} should be a finite number, not {value}")
-
-
-def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

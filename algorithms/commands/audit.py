@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from algorithms.commands.options import settings_of
+
 
 def audit(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, in YAML.")],
@@ -32,7 +34,7 @@ def audit(
     if (out / "report.html").exists() and not (out / "audit.json").exists():
         raise netsim.InputError(f"{out} holds another report; choose another folder")
     out.mkdir(parents=True, exist_ok=True)
-    found = Audit.of(file, dict(map(_change, settings or ())), site)
+    found = Audit.of(file, settings_of(settings), site)
     (out / "audit.json").write_text(json.dumps(found.summary(), indent=2), encoding="utf-8")
     title, answer = f"Audit of {found.result.algorithm}", page.answer(found)
     advice = page.next_step(found, file, settings or [], out)
@@ -40,19 +42,6 @@ def audit(
     console = Console(markup=False, highlight=False, emoji=False)
     warnings = (f"warning: {it}" for it in found.warnings)
     for text in (answer, *(advice or [page.NO_PROOF]), *warnings):
-        printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-        console.print(printable, end="\n\n", soft_wrap=text in advice[1:])  # a command stays whole
+        whole = text in advice[1:]  # a command
+        console.print(netsim.printable(text), end="\n\n", soft_wrap=whole)
     print(f"The page is {path}")
-
-
-def _change(setting: str) -> tuple[str, object]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    from netsim import InputError
-
-    try:
-        key, value = setting.split("=", 1)
-        return key.strip(), YAML(typ="safe", pure=True).load(value)
-    except (ValueError, YAMLError):
-        raise InputError(f"--set takes KEY=VALUE, as in links.loss=0.1, not {setting!r}") from None

@@ -16,7 +16,7 @@ def settings_of(settings: list[str] | None) -> dict[str, Any]:
     for setting in settings or ():
         key, equals, value = setting.partition("=")
         if not equals:
-            raise InputError(f"--set takes KEY=VALUE, as in ignore=time, not {setting!r}")
+            raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
         try:
             keys[key.strip()] = YAML(typ="safe").load(value)
         except YAMLError:
