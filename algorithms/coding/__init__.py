@@ -4,6 +4,8 @@ import functools
 import importlib
 from typing import Any
 
+POWER_STEPS = 3  # towards the main direction of an atom's residuals
+
 
 @functools.cache
 def compiled() -> Any:

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import numpy as np
 
+from algorithms.coding import compiled
+
 MATCH = 0.99
 NEEDLESS = 0.45  # of the median need
+FLOAT = np.dtype(float)
+_least, _most = np.minimum.reduce, np.maximum.reduce  # as `min` and `max`, without their wrappers
 
 
 def unit(atoms: np.ndarray) -> np.ndarray:
     """Rows at unit length. A zero row stays zero, and no scale overflows."""
+    if (squares := plain_squares(atoms)) is not None:
+        return atoms / np.sqrt(squares)[..., None]
     peaks = np.abs(atoms).max(axis=-1, keepdims=True, initial=0)
     scaled = atoms / np.where(peaks > 0, peaks, 1)
     return scaled / np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
+
+
+def plain_squares(rows: np.ndarray) -> np.ndarray | None:
+    """The rows' squared lengths, if they are doubles and none is zero, extreme or NaN."""
+    if rows.dtype != FLOAT or not rows.size:
+        return None
+    squares = np.einsum("...n,...n", rows, rows)
+    return squares if _least(squares, None) > 1e-200 and _most(squares, None) < 1e200 else None
 
 
 def unit_or(atoms: np.ndarray, fallback: np.ndarray) -> np.ndarray:
@@ -48,11 +62,12 @@ def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
     An atom's need is its usage times the part of it that a more used atom could not stand in for.
     So of two twins, only one goes.
     """
-    order = np.argsort(-usage, kind="stable")
-    likeness = np.tril(atoms[order] @ atoms[order].T, -1) ** 2
-    need = usage[order] * (1 - likeness.max(axis=1))
-    weak = np.flatnonzero(need <= NEEDLESS * np.median(need))
-    return order[weak[np.argsort(need[weak], kind="stable")]]
+    order = (-usage).argsort(kind="stable")
+    need = usage[order] * (1 - compiled().likeness(np.ascontiguousarray(atoms[order], float)))
+    rising = need.argsort(kind="stable")
+    need, middle = need[rising], len(need) // 2
+    median = (need[middle] + need[~middle]) / 2
+    return order[rising[need <= NEEDLESS * median]]
 
 
 def distance(atoms: np.ndarray, others: np.ndarray, /) -> float:

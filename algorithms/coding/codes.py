@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from algorithms.coding import compiled
+from algorithms.coding.atoms import FLOAT
 
 
 def as_rows(array: np.ndarray) -> np.ndarray:
     """The one memory layout that kernels are compiled for."""
+    if type(array) is np.ndarray and array.dtype is FLOAT and array.flags.carray:
+        return array
     return np.require(array, float, ["C", "W"])
 
 
 def has_gaps(rows: np.ndarray) -> bool:
     """Whether any entry is NaN, found without a mask of their size."""
-    return bool(np.isnan(np.min(rows, initial=0)))
+    return math.isnan(np.minimum.reduce(rows, None, initial=0))
 
 
 class Codes:
@@ -107,6 +111,14 @@ class Codes:
     def pull(self) -> tuple[np.ndarray, np.ndarray]:
         """For each atom: the sum of residuals times its coefficients, and of their squares."""
         return self._kernels.pull(self.residual, *self._by_atom)
+
+    def helpers(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each atom: how much a second one beside it would gain, and that second atom.
+
+        An atom that stands for two directions leaves residuals that line up, and that grow with its
+        coefficient. Its helper lies halfway between it and their line.
+        """
+        return self._kernels.helpers(self.atoms, self.residual, *self._by_atom)
 
     @cached_property
     def _by_atom(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

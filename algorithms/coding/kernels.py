@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from algorithms.coding import POWER_STEPS
 from netsim import kernel
 
 # This lets sums vectorize, and keeps NaN and infinity as they are. A loop that sums must not also
@@ -215,6 +216,47 @@ def converge(error: np.ndarray, q: np.ndarray) -> bool:
         if moved < 1e-24:
             return _dot(q, q) > 0
     return False
+
+
+@kernel(fastmath=FAST)
+def helpers(
+    atoms: np.ndarray, left: np.ndarray, starts: np.ndarray, users: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """See `Codes.helpers`."""
+    size, dim = atoms.shape
+    gains, found, line = np.zeros(size), np.zeros((size, dim)), np.empty(dim)
+    for k in range(size):
+        first, end = starts[k], starts[k + 1]
+        atom, longest = atoms[k], 0.0
+        weighted = add_back(left, users[first:end], weights[first:end], atom)
+        for row in range(len(weighted)):
+            coefficient = _dot(weighted[row], atom)
+            for n in range(dim):
+                weighted[row, n] = coefficient * (weighted[row, n] - coefficient * atom[n])
+            square = _dot(weighted[row], weighted[row])
+            if square > longest:
+                longest = square
+                normalise(weighted[row], line)
+        if longest:
+            for _ in range(POWER_STEPS):
+                power_step(weighted, line, line)
+            normalise(line, line)
+            for row in range(len(weighted)):
+                gains[k] += _dot(weighted[row], line) ** 2
+            for n in range(dim):
+                line[n] += atom[n]
+            normalise(line, found[k])
+    return gains, found
+
+
+@kernel(fastmath=FAST)
+def likeness(atoms: np.ndarray) -> np.ndarray:
+    """Each atom's largest squared product with one before it."""
+    gram, most = np.dot(atoms, atoms.T), np.zeros(len(atoms))
+    for k in range(len(atoms)):
+        for j in range(k):
+            most[k] = max(most[k], gram[k, j] ** 2)
+    return most
 
 
 @kernel(fastmath=FAST)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from algorithms.coding import compiled
-from algorithms.coding.codes import Codes, as_rows, has_gaps
+from algorithms.coding.codes import Codes, as_rows
 
 CORRELATIONS = 2**15  # computed at once, to stay in cache
 NONE_BARRED = np.zeros((0, 0), bool)
@@ -26,11 +26,12 @@ def omp(samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float 
     chosen, coefficients = compiled().omp(
         samples, atoms, min(sparsity, size, dim), float(tolerance)
     )
-    if has_gaps(samples):
+    flops = size * size * dim + count * size * (2 * dim + sparsity * (sparsity + 3))
+    codes = Codes(samples, atoms, chosen, coefficients, flops)
+    if codes.has_gaps:
         gapped = np.isnan(samples).any(axis=1)
         chosen[gapped], coefficients[gapped] = _ormp(samples[gapped], atoms, sparsity, tolerance)
-    flops = size * size * dim + count * size * (2 * dim + sparsity * (sparsity + 3))
-    return Codes(samples, atoms, chosen, coefficients, flops)
+    return codes
 
 
 def ormp(
@@ -74,6 +75,8 @@ def _ormp(
     for block in correlated(samples, atoms):
         found.append(solvers.ormp(*block, *settings, barred[first : first + len(block[0])]))
         first += len(block[0])
+    if len(found) == 1:
+        return found[0]
     chosen, coefficients = map(np.concatenate, zip(*found, strict=True))
     return chosen, coefficients
 
@@ -104,5 +107,6 @@ def correlated(samples: np.ndarray, atoms: np.ndarray) -> Iterator[Block]:
     """For each block of samples, the first four arguments of the compiled solvers."""
     columns, gram = np.ascontiguousarray(atoms.T), atoms @ atoms.T
     rows = max(64, CORRELATIONS // len(atoms))
-    for block in np.split(samples, range(rows, len(samples), rows)):
+    for first in range(0, len(samples) or 1, rows):
+        block = samples[first : first + rows]
         yield block, block @ columns, columns, gram

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from algorithms.coding import POWER_STEPS
 from algorithms.coding.atoms import needless, unit
-from algorithms.coding.codes import Codes
 from algorithms.common.learner import Learner, State
 from algorithms.models.sums import Parameters
 from algorithms.models.visit import EARLY
@@ -20,7 +20,6 @@ from netsim.protocols import Encoded, Traffic
 
 OCCASIONS = 12  # of renewal, at most
 AT_ONCE = 10  # one atom in so many is renewed on one occasion, at most
-POWER_STEPS = 3  # towards the main direction of an atom's residuals
 LAST = 2**31  # in a round's step, later than any that a method uses within an iteration
 Merge = Callable[[list[bytes]], bytes]
 
@@ -39,12 +38,18 @@ class Offers:
 
     def pack(self, ranks: np.ndarray, origins: np.ndarray, rows: np.ndarray, usage: Any) -> bytes:
         """Only the best row of each origin is offered, and no zero row."""
-        order = np.argsort(-ranks)
-        order = order[np.any(rows[order], axis=1)]
-        _, firsts = np.unique(origins[order].astype("f4"), return_index=True)
-        best = order[np.sort(firsts)][: self._rows]
-        offer = np.zeros((), self.layout)
-        offer["rows"][: len(best)] = list(zip(ranks[best], origins[best], rows[best], strict=True))
+        names, best = origins.astype("f4").tolist(), dict[float, int]()
+        for place in (order := (-ranks).argsort())[rows.any(axis=1)[order]].tolist():
+            best.setdefault(names[place], place)
+            if len(best) == self._rows:
+                break
+        offer, places = np.zeros((), self.layout), np.fromiter(best.values(), int)
+        taken = offer["rows"][: len(places)]
+        taken["rank"], taken["origin"], taken["values"] = (
+            ranks[places],
+            origins[places],
+            rows[places],
+        )
         offer["usage"] = usage
         message = offer.tobytes()
         return Encoded(message, self._rows_in, partial(self._with_rows, message))
@@ -58,6 +63,8 @@ class Offers:
         return offer.tobytes()
 
     def merge(self, messages: list[bytes]) -> bytes:
+        if len(messages) == 1:
+            return messages[0]
         offers = np.frombuffer(b"".join(messages), self.layout)
         rows, usage = offers["rows"].ravel(), offers["usage"].max(axis=0)
         return self.pack(rows["rank"], rows["origin"], rows["values"], usage)
@@ -137,7 +144,7 @@ class Renewing(Sampling):
         atoms = unit(state.dictionary)
         codes = self.model.encode(await self.samples_seen(site, state.done), Parameters(atoms))
         await site.compute(codes.flops + 4 * POWER_STEPS * codes.width * codes.residual.size)
-        (gains, helpers), offers = helpers_for(atoms, codes), self._offers(atoms.shape[1])
+        (gains, helpers), offers = codes.helpers(), self._offers(atoms.shape[1])
         with np.errstate(divide="ignore"):  # a logarithm fits in single precision at any scale
             own = offers.pack(gains, np.arange(self.model.size), helpers, np.log(codes.pull()[1]))
         with site.phase("renewal"):
@@ -161,24 +168,7 @@ class Renewing(Sampling):
         return super().pooled_sizes(dim) + renewals * self.model.interchangeable
 
     def _offers(self, dim: int) -> Offers:
-        return Offers(self.model.size // AT_ONCE or 1, dim, self.model.size)
+        return _offers(self.model.size // AT_ONCE or 1, dim, self.model.size)
 
 
-def helpers_for(atoms: np.ndarray, codes: Codes) -> tuple[np.ndarray, np.ndarray]:
-    """For each atom: how much a second one beside it would gain, and that second atom.
-
-    An atom that stands for two directions leaves residuals that line up, and that grow with its
-    coefficient. Its helper lies halfway between it and their line.
-    """
-    gains, helpers = np.zeros(len(atoms)), np.zeros_like(atoms)
-    for k, atom in enumerate(atoms):
-        error = codes.error_without(k)
-        coefficients = (error @ atom)[:, None]
-        weighted = coefficients * (error - coefficients * atom)
-        if weighted.any():
-            line = weighted[np.argmax((weighted**2).sum(axis=1))]
-            for _ in range(POWER_STEPS):
-                line = weighted @ (line / np.abs(line).max()) @ weighted
-            line = unit(line)
-            gains[k], helpers[k] = ((weighted @ line) ** 2).sum(), atom + line
-    return gains, unit(helpers)
+_offers = cache(Offers)

@@ -19,6 +19,7 @@ from msgspec import Meta
 from netsim.base.plugins import descendants
 from netsim.layers.codecs import Codec
 from netsim.layers.compression import PackedArray
+from netsim.site.payload import Frozen
 
 DEPTH = 32  # of containers within containers
 AXES = 8  # of an array
@@ -142,6 +143,8 @@ class Values:
             yield _Named()
             yield from self._flattened(_label(type(value)), depth + 1)
             yield from self._flattened(tuple(value), depth + 1)
+        elif type(value) is Frozen:
+            yield from self._flattened(tuple(value), depth)
         elif type(value) in GROUPS:
             items = list(chain(*value.items()) if isinstance(value, dict) else value)
             yield _Group(GROUPS.index(type(value)), len(items))

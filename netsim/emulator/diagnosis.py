@@ -46,7 +46,7 @@ def _wait(engine: Engine, host: Host) -> str:
         peers = ", ".join(repr(engine.views[peer].id) for peer in wait.peers[:SHOWN])
         step, number = wait.round_id
         return f"waits for {peers} in `{wait.call}`, step {step}, round {number}"
-    if tags := list(host.inbox.waiters.values()):
+    if tags := [*host.inbox.waiters.values(), *host.inbox.readers]:
         wanted = " or ".join("any message" if tag is None else f"tag {tag!r}" for tag in tags)
         return f"waits in `recv` for {wanted}"
     return "waits for something other than the network"

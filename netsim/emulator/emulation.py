@@ -387,14 +387,15 @@ class Emulation:
         return self._sent_on(slice(None))
 
     def _sent_on(self, links: Any) -> tuple[int, int, int]:
-        messages = payload = headers = 0
-        header = self.transport.header[links]
-        for account in self.transport.accounts.values():
-            sent = account.counts[SENT, links]
-            messages += int(sent.sum())
-            headers += int(sent @ header + account.counts[FRAMING, links].sum())
-            payload += int(account.counts[PAYLOAD, links].sum())
-        return messages, payload, payload + headers
+        accounts = self.transport.accounts.values()
+        if not accounts:
+            return 0, 0, 0
+        totals: Any = sum(account.counts[: PAYLOAD + 1, links] for account in accounts)
+        messages, payload = totals.sum(axis=1).tolist()
+        headers = totals[SENT] @ self.transport.header[links]
+        if self.conditions.links.radio:
+            headers += sum(account.counts[FRAMING, links].sum() for account in accounts)
+        return messages, payload, payload + int(headers)
 
     def _keep(self, index: int, record: Record) -> None:
         self._records.setdefault(index, []).append(record)

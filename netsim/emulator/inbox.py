@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from netsim.emulator.envelope import Envelope
 
@@ -25,6 +25,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self.waiters: dict[asyncio.Future, Hashable] = {}
+        self.readers: dict[Hashable, Callable[[], object]] = {}  # by tag: what to call on arrival
         self._unfiled: deque[Envelope] = deque()
         self._queues: dict[Hashable, deque[tuple[int, Envelope]]] = defaultdict(deque)
         self._arrivals = itertools.count()
@@ -39,9 +40,13 @@ class Inbox:
 
     def put(self, envelope: Envelope) -> None:
         self._unfiled.append(envelope)
-        for waiter, wanted in self.waiters.items():
-            if not waiter.done() and _matches(envelope.tag, wanted):
-                waiter.set_result(True)
+        if envelope.tag in self.readers:
+            self.readers[envelope.tag]()
+        if self.waiters:
+            for waiter, wanted in list(self.waiters.items()):
+                if not waiter.done() and _matches(envelope.tag, wanted):
+                    waiter.set_result(True)
+                    del self.waiters[waiter]
 
     def extend(self, envelopes: list[Envelope]) -> None:
         """As `put`, while nobody waits."""
@@ -58,8 +63,11 @@ class Inbox:
     def take(self, tag: Hashable) -> Envelope | None:
         """The earliest message with this tag, or with any if it is None."""
         unfiled, queues = self._unfiled, self._queues
-        if unfiled and not queues and _matches(unfiled[0].tag, tag):
-            return unfiled.popleft()
+        if not queues:
+            if not unfiled:
+                return None
+            if _matches(unfiled[0].tag, tag):
+                return unfiled.popleft()
         while unfiled:
             queues[unfiled[0].tag].append((next(self._arrivals), unfiled.popleft()))
         if tag is None:

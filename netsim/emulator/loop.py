@@ -49,8 +49,8 @@ class Timer(Handle):
         return self.time / SECOND
 
     def cancel(self) -> None:
-        if not self.cancelled():
-            super().cancel()
+        if self[1] is not _nothing:
+            self[1:] = _nothing, ()
             if self.loop:
                 self.loop.discard(self)
 
@@ -150,16 +150,25 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
             site = process.site if process and rank == TIMER else 0
             if self.on_timer and process and rank == TIMER:
                 self.on_timer(self.now, site, "timer", time)
-            self.schedule(max(time, self.now), rank, timer, process, site + 0.5 if last else site)
+            when, place = time if time > self.now else self.now, site + 0.5 if last else site
+            heapq.heappush(self._agenda, (when, rank, place, next(self._serial), timer, process))
         return timer
 
     def discard(self, timer: Timer) -> None:
         """Account for a cancelled timer, so that timeouts that never fire don't pile up."""
         self._idle -= timer.idle
         self._cancelled += 1
-        if self._cancelled > max(256, len(self._agenda) // 2):
-            self.withdraw(lambda _, action: isinstance(action, Timer) and action.cancelled())
+        if self._cancelled > 256 and 2 * self._cancelled > len(self._agenda):
+            agenda = self._agenda
+            agenda[:] = [
+                it for it in agenda if type(it[4]) is not Timer or it[4][1] is not _nothing
+            ]
+            heapq.heapify(agenda)
             self._cancelled = 0
+
+    def enqueue(self, handle: Handle) -> None:
+        """Have it called in this instant, or once its site is no longer paused."""
+        (self._queue_for(handle[0].get(PROCESS)) if self._held else self._ready).append(handle)
 
     def hold(self, site: int) -> None:
         self._held.setdefault(site, [])
@@ -238,7 +247,7 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
 
     def _fire(self, timer: Timer, process: Process | None, time: int) -> bool:
         timer.loop = None
-        if timer.cancelled():
+        if timer[1] is _nothing:
             self._cancelled -= 1
             return False
         self._idle -= timer.idle
@@ -266,7 +275,8 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         return handle
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
-        return self.timer(self.now + _ticks(delay), callback, args, context)
+        ticks = FOREVER if delay == math.inf else nanoseconds(delay)
+        return self.timer(self.now + ticks, callback, args, context)
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
         return self.call_later(when - self.time(), callback, *args, context=context)
@@ -312,10 +322,6 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         raise RuntimeError(
             "threads don't follow virtual time; call the function, then site.compute"
         )
-
-
-def _ticks(seconds: float) -> int:
-    return FOREVER if seconds == math.inf else nanoseconds(seconds)
 
 
 def _raise_interrupt() -> NoReturn:

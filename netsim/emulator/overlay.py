@@ -181,7 +181,7 @@ class _UnorderedWires(Wires):
     """A site's links are not side by side in the tables."""
 
     def cross(self, site: int, links: Sequence[int], size: int, now: int) -> list[Crossing]:
-        return [Wires.cross(self, site, (link,), size, now)[0] for link in links]
+        return [self.cross_one(site, link, size, now) for link in links]
 
 
 class OverlayPrior(Prior):
@@ -194,6 +194,10 @@ class OverlayPrior(Prior):
     @property
     def header_bytes(self) -> int:
         return max(super().header_bytes, int(self._sample.header.max()))
+
+    def _line(self, link: int) -> tuple[float, float]:
+        empty = float(self._delays(0, link))
+        return empty, float(self._delays(1, link)) - empty
 
     def _delays(self, size: int, links: int | slice = slice(None)) -> Any:
         if isinstance(links, int):

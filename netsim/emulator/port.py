@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import math
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,10 +15,11 @@ from netsim.base.units import SECOND, nanoseconds
 from netsim.emulator.engine import Engine
 from netsim.emulator.envelope import Envelope
 from netsim.emulator.host import Host
+from netsim.emulator.loop import Handle
 from netsim.emulator.secrets import SeededSecrets
 from netsim.site.heard import Heard
-from netsim.site.payload import FLOAT, copied, size_of
-from netsim.site.port import PHASE, Encoding, Message, Port, Round, View
+from netsim.site.payload import FLOAT, Frozen, copied, size_of
+from netsim.site.port import PHASE, Encoding, Message, Port, Reader, Round, View
 from netsim.site.recursion import Recursion, Repetition
 from netsim.site.steps import Step
 
@@ -42,6 +44,7 @@ class EmulatedPort(Port):
         self._transport, self._loop = engine.transport, engine.transport.loop
         self._warnings, self._on_crash = warnings, on_crash
         self._ids = engine.transport.topology.ids
+        self._links: Mapping[Hashable, tuple[int]] | None = None  # found when first needed
 
     def now(self) -> int:
         return self._loop.now
@@ -51,11 +54,12 @@ class EmulatedPort(Port):
         hash(tag)  # an inbox files by tag, and this is the place to fail
         if self._process.dead:
             return
-        links = host.links if peer is None else self._links[peer]
-        envelope = Envelope(
-            host.index, None, 0, transport.account(PHASE.get()), self._loop.now, tag
-        )
-        if size is None and type(payload) is np.ndarray and payload.dtype is FLOAT:
+        links = host.links if peer is None else (self._links or self._find_links())[peer]
+        account = transport.accounts.get(PHASE.get()) or transport.account(PHASE.get())
+        envelope = Envelope(host.index, payload, size or 0, account, self._loop.now, tag)
+        if size is not None and type(payload) is Frozen:
+            envelope.private = True
+        elif size is None and type(payload) is np.ndarray and payload.dtype is FLOAT:
             envelope.payload, envelope.size = payload.copy(), payload.nbytes
             envelope.private = len(links) == 1
         else:
@@ -83,23 +87,39 @@ class EmulatedPort(Port):
         if (envelope := self._host.inbox.take(tag)) is None:
             self._engine.collect(self._host)
             envelope = self._host.inbox.take(tag)
-        return self._opened([envelope])[0] if envelope else None
+            if envelope is None:
+                return None
+        payload = envelope.payload if envelope.private else copied(envelope.payload, True)
+        sent_at = envelope.sent_at / SECOND
+        return _new(Message, (self._ids[envelope.sender], envelope.tag, payload, sent_at))
 
     def take_all(self, tag: Hashable) -> list[Message]:
         if self._process.dead:
             return []
         self._engine.collect(self._host)
-        return self._opened(self._host.inbox.take_all(tag))
-
-    def _opened(self, envelopes: list[Envelope]) -> list[Message]:
         ids, messages = self._ids, []
-        for it in envelopes:
+        for it in self._host.inbox.take_all(tag):
             payload = it.payload
             if not it.private:
                 plain = type(payload) is np.ndarray and payload.dtype is FLOAT
                 payload = payload.copy() if plain else copied(payload, True)
             messages.append(_new(Message, (ids[it.sender], it.tag, payload, it.sent_at / SECOND)))
         return messages
+
+    def serve(self, tag: Hashable, reader: Reader) -> Callable[[], object]:
+        """The reader is called in its turn, like a task, but at a fraction of the cost."""
+        inbox, ids, process = self._host.inbox, self._ids, self._process
+
+        def read() -> None:
+            while not process.dead and tag in inbox.readers and (it := inbox.take(tag)):
+                reader(ids[it.sender], it.payload if it.private else copied(it.payload, True))
+
+        if not process.dead:
+            self._engine.collect(self._host, to_wait=True)
+            wake_up = Handle((contextvars.copy_context(), read, ()))
+            inbox.readers[tag] = partial(self._loop.enqueue, wake_up)
+            self._loop.enqueue(wake_up)
+        return partial(inbox.readers.pop, tag, None)
 
     async def next_message(self, tag: Hashable, deadline: int | None) -> Message | None:
         if self._process.dead:
@@ -114,7 +134,7 @@ class EmulatedPort(Port):
             try:
                 in_time = await waiter
             finally:
-                del waiters[waiter]
+                waiters.pop(waiter, None)
                 if timer:
                     timer.cancel()
         self._transport.trace_wait(self._host.index, "recv", started)
@@ -216,7 +236,7 @@ class EmulatedPort(Port):
 
     def is_under_way(self, peer: Hashable, posted: int) -> bool:
         self._engine.settle()
-        return self._transport.holds(self._links[peer][0], posted)
+        return self._transport.holds((self._links or self._find_links())[peer][0], posted)
 
     def warn(self, message: str) -> None:
         self._warnings.setdefault(message, set()).add(self._host.index)
@@ -228,9 +248,9 @@ class EmulatedPort(Port):
     def secrets(self) -> SeededSecrets:
         return SeededSecrets(self.view.seed, self.view.index, self.view.incarnation)
 
-    @cached_property
-    def _links(self) -> Mapping[Hashable, tuple[int]]:
-        return self._transport.links_to(self._host, self.view.neighbors)
+    def _find_links(self) -> Mapping[Hashable, tuple[int]]:
+        self._links = self._transport.links_to(self._host, self.view.neighbors)
+        return self._links
 
 
 def _expire(future: asyncio.Future) -> None:

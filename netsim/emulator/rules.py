@@ -15,6 +15,7 @@ class Rules:
 
     def __init__(self, topology: Topology) -> None:
         self.left = np.zeros(0, np.int64)
+        self.any = False  # as `bool` would say, but every message asks
         self._topology = topology
         self._rules: list[tuple[Rule, Match, np.ndarray]] = []  # with a mask of its links
 
@@ -23,12 +24,13 @@ class Rules:
 
     def add(self, rule: Rule, match: Match) -> Undo:
         self._rules.append(entry := (rule, match, self._topology.mask(match.links)))
+        self.any = True
         self.left = np.append(self.left, min(match.nth or 1, 2**62) - 1)
 
         def remove() -> None:
             place = next(n for n, other in enumerate(self._rules) if other is entry)
             del self._rules[place]
-            self.left = np.delete(self.left, place)
+            self.left, self.any = np.delete(self.left, place), bool(self._rules)
 
         return remove
 

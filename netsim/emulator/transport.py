@@ -21,7 +21,7 @@ from netsim.emulator.trace import Trace
 from netsim.graphs.topology import Topology
 from netsim.network import ledger
 from netsim.network.faults import Again
-from netsim.network.ledger import CRASH, DELIVERED, PAYLOAD, SENT, Account, Ledger
+from netsim.network.ledger import CRASH, DELIVERED, PAYLOAD, SENT, TRANSMISSIONS, Account, Ledger
 from netsim.network.link_specs import LinkSpecs
 from netsim.network.wires import Crossing, Wires
 
@@ -121,12 +121,19 @@ class Transport:
 
     def send(self, links: Sequence[int], envelope: Envelope) -> None:
         """Send on some of one site's links, which are in rising order."""
-        if not links:
-            return
-        if self._constant and not (self.any_cut or self.trace or self.rules):
-            return self._send_plainly(links, envelope, self._constant)
+        if not (self.any_cut or self.trace or self.rules.any):
+            if len(links) == 1:
+                return self._send_one(links[0], envelope)
+            if links and self._constant:
+                return self._send_plainly(links, envelope, self._constant)
+        if links:
+            self._dispatch_all(links, self.route(links, envelope), envelope)
+
+    def _dispatch_all(
+        self, links: Sequence[int], crossings: list[Crossing], envelope: Envelope
+    ) -> None:
         numbers, dispatch = self._numbers, self.dispatch
-        for link, (arrival, cause, echo, _) in zip(links, self.route(links, envelope), strict=True):
+        for link, (arrival, cause, echo, _) in zip(links, crossings, strict=True):
             if not cause:
                 dispatch(arrival, link, numbers[link] - 1, envelope)
                 if echo >= 0:
@@ -135,21 +142,45 @@ class Transport:
             elif envelope.round_id and self.detector:
                 dispatch(arrival, link, numbers[link] - 1, replace(envelope, payload=LOST))
 
+    def _send_one(self, link: int, envelope: Envelope) -> None:
+        """`send` in the fewest steps, for one link while no fault and no trace has a say."""
+        rows, numbers, size = envelope.account.rows, self._numbers, envelope.size
+        rows[TRANSMISSIONS][link] += 1
+        rows[SENT][link] += 1
+        rows[PAYLOAD][link] += size
+        if self.meter:
+            self.meter(size + self.specs.header.item(link))
+        number = numbers[link]
+        if self._constant:
+            numbers[link] = number + 1
+            return self.dispatch(self.loop.now + self._constant[link], link, number, envelope)
+        crossing = self.wires.cross_one(envelope.sender, link, size, self.loop.now)
+        arrival, cause, echo, _ = crossing
+        if cause or echo >= 0:
+            self._count_mishaps([link], [crossing], envelope)
+            self._dispatch_all([link], [crossing], envelope)
+        else:
+            self.dispatch(arrival, link, number, envelope)
+
     def route(self, links: Sequence[int], envelope: Envelope) -> list[Crossing]:
         """Count a message as sent on these links, and work out what becomes of it on each."""
-        rows, now = envelope.account.rows, self.loop.now
-        crossings = self.wires.cross(envelope.sender, links, envelope.size, now)
-        if self.any_cut or self.trace or self.rules:
+        crossings = self.wires.cross(envelope.sender, links, envelope.size, self.loop.now)
+        if self.any_cut or self.trace or self.rules.any:
             crossings = [
                 self._overrule(*both, envelope) for both in zip(links, crossings, strict=True)
             ]
         self._count_sent(links, envelope)
+        self._count_mishaps(links, crossings, envelope)
+        return crossings
+
+    def _count_mishaps(
+        self, links: Sequence[int], crossings: list[Crossing], envelope: Envelope
+    ) -> None:
         for link, (_, cause, echo, _) in zip(links, crossings, strict=True):
             if cause:
                 self.count_drop(link, envelope, cause)
             elif echo >= 0:
-                rows[ledger.DUPLICATED][link] += 1
-        return crossings
+                envelope.account.rows[ledger.DUPLICATED][link] += 1
 
     def _overrule(self, link: int, crossing: Crossing, envelope: Envelope) -> Crossing:
         """Let faults have their say, and the trace see the result."""
@@ -169,7 +200,7 @@ class Transport:
 
     def _count_sent(self, links: Sequence[int], envelope: Envelope) -> None:
         rows, size = envelope.account.rows, envelope.size
-        rows[ledger.TRANSMISSIONS][links[0]] += 1
+        rows[TRANSMISSIONS][links[0]] += 1
         if len(links) >= self.wide and type(links) is range:
             envelope.account.counts[SENT, links.start : links.stop] += 1
             envelope.account.counts[PAYLOAD, links.start : links.stop] += size
@@ -216,7 +247,8 @@ class Transport:
     def deliver(self, time: int) -> None:
         receivers, cuts = self._receivers, self._cuts
         while bucket := self._calendar.pop(time, None):  # links without delay refill it
-            bucket.sort(key=_first)
+            if len(bucket) > 1:
+                bucket.sort(key=_first)
             for order, link, envelope in bucket:
                 host, payload = receivers[link], envelope.payload
                 if payload is LOST or payload is GONE:

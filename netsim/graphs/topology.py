@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
@@ -137,11 +138,11 @@ class Topology:
     def link(self, sender: SiteId, receiver: SiteId) -> int:
         """The number of the link from one site to another."""
         a, b = self.index(sender), self.index(receiver)
-        first, end = self.starts[a : a + 2]
-        link = first + np.searchsorted(self.receiver[first:end], b)
-        if link == end or self.receiver[link] != b:
+        receivers, end = self.receiver.data, self.starts.item(a + 1)
+        link = bisect.bisect_left(receivers, b, self.starts.item(a), end)
+        if link == end or receivers[link] != b:
             raise InputError(f"there is no link from {sender!r} to {receiver!r}")
-        return int(link)
+        return link
 
     def both_ways(self, a: SiteId, b: SiteId) -> list[int]:
         """The links that join two sites: two, or on a directed graph maybe one."""

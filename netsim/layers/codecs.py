@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import math
+import struct
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -61,19 +62,23 @@ def _marking(encode: Callable[..., bytes]) -> Callable[..., bytes]:
 
 
 def _marked(codec: Codec, data: bytes, shape: Shape) -> Encoded:
-    return Encoded(
-        data,
-        lambda data: codec.decode(data, shape),
-        lambda other: codec.encode(other, np.random.default_rng(0)),
-    )
+    return Encoded(data, functools.partial(_read, codec, shape), functools.partial(_write, codec))
+
+
+def _read(codec: Codec, shape: Shape, data: bytes) -> np.ndarray:
+    return codec.decode(data, shape)
+
+
+def _write(codec: Codec, x: np.ndarray) -> bytes:
+    return codec.encode(x, np.random.default_rng(0))
 
 
 def _peak(x: np.ndarray) -> np.float64:
-    return np.float64(np.abs(x).max(initial=0) or 1)
+    return np.float64(np.maximum.reduce(np.abs(x), None, initial=0) or 1)
 
 
 def _split_peak(data: bytes) -> tuple[float, bytes]:
-    return float(np.frombuffer(data, "<f8", 1)[0]), data[8:]
+    return struct.unpack_from("<d", data)[0], data[8:]
 
 
 def _singles(x: np.ndarray) -> bytes:
@@ -149,7 +154,7 @@ class Quantized(Codec):
 def _quantized(x: np.ndarray, bits: int, lift: np.ndarray) -> tuple[bytes, np.ndarray]:
     """The bytes, and what they decode to, which is written over `lift`."""
     rows = np.ascontiguousarray(x, float).reshape(-1, x.shape[-1])
-    out = np.zeros(_quantized_length(x, bits), np.uint8)
+    out = np.empty(_quantized_length(x, bits), np.uint8)
     _quantizing().encode(rows, lift.reshape(rows.shape), bits, out)
     return out.tobytes(), lift
 

@@ -15,40 +15,45 @@ from netsim.base.compiling import kernel
 
 PEAK_BYTES = 8
 SCALES = 2.0 ** (np.arange(256) / -8)
+MIRRORED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 
 
 @kernel(error_model="numpy")
 def encode(rows: np.ndarray, lift: np.ndarray, bits: int, out: np.ndarray) -> None:
-    """Fill `out`, which is zeros. `lift` is added in rounding, and replaced by what is decoded."""
+    """Fill `out`. `lift` is added in rounding, and replaced by what is decoded."""
     peak, half = 0.0, (1 << bits - 1) - 1
     for value in rows.flat:
         peak = abs(value) if abs(value) > peak or value != value else peak
     peak = out[:PEAK_BYTES].view(np.float64)[0] = peak if peak else 1.0
-    place = 8 * (PEAK_BYTES + len(rows))
+    place, waiting, count = PEAK_BYTES + len(rows), 0, 0  # so many bits are waiting for a byte
     for r in range(len(rows)):
         top = 0.0
-        for value in rows[r]:
-            top = abs(value) if abs(value) > top else top
+        for n in range(rows.shape[1]):
+            top = abs(rows[r, n]) if abs(rows[r, n]) > top else top
         eighths = -8 * math.log2(top / peak)
         below = out[PEAK_BYTES + r] = 255 if eighths > 255 else int(eighths) if eighths > 0 else 0
+        scale = peak * SCALES[below]
         for n in range(rows.shape[1]):
-            exact = rows[r, n] / (peak * SCALES[below]) * half + half + lift[r, n]
+            exact = rows[r, n] / scale * half + half + lift[r, n]
             level = 2 * half if exact > 2 * half else int(exact) if exact > 0 else 0
-            for bit in range(bits):
-                out[place >> 3] |= (level >> bit & 1) << (7 - (place & 7))
-                place += 1
-    decode(out, bits, lift)
+            lift[r, n] = (level / half - 1) * scale
+            waiting, count = waiting | level << count, count + bits
+            while count >= 8:
+                out[place] = MIRRORED[waiting & 255]
+                place, waiting, count = place + 1, waiting >> 8, count - 8
+    if count:
+        out[place] = MIRRORED[waiting]
 
 
 @kernel(error_model="numpy")
 def decode(data: np.ndarray, bits: int, rows: np.ndarray) -> None:
-    peak = data[:PEAK_BYTES].view(np.float64)[0]
-    place, half = 8 * (PEAK_BYTES + len(rows)), (1 << bits - 1) - 1
+    peak, half = data[:PEAK_BYTES].view(np.float64)[0], (1 << bits - 1) - 1
+    place, waiting, count = PEAK_BYTES + len(rows), 0, 0
     for r in range(len(rows)):
         scale = peak * SCALES[data[PEAK_BYTES + r]]
         for n in range(rows.shape[1]):
-            level = 0
-            for bit in range(bits):
-                level |= (data[place >> 3] >> (7 - (place & 7)) & 1) << bit
-                place += 1
-            rows[r, n] = (level / half - 1) * scale
+            while count < bits:
+                waiting |= np.int64(MIRRORED[data[place]]) << count
+                place, count = place + 1, count + 8
+            rows[r, n] = ((waiting & (1 << bits) - 1) / half - 1) * scale
+            waiting, count = waiting >> bits, count - bits

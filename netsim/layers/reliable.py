@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import struct
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -13,8 +13,8 @@ from netsim.base.units import SECOND
 from netsim.layers.layer import Layer
 from netsim.site.channel import Channel
 from netsim.site.heard import Heard
-from netsim.site.payload import size_of
-from netsim.site.port import Round
+from netsim.site.payload import Frozen, frozen_size, size_of
+from netsim.site.port import PHASE, Round
 from netsim.site.site import Site
 from netsim.site.steps import Step, Steps, as_step, following
 
@@ -40,19 +40,23 @@ class _Unacked:
     kind: int
     number: int
     payload: Any
+    size: int  # with the header
+    is_frozen: bool  # so that no try needs a copy
     tries: list[int]  # when each was posted
     timer: asyncio.TimerHandle | None = None
     was_held: bool = False  # it had yet to leave when its timer last ran out
     is_timed: bool = True  # False once it has been held, which says nothing of the next round trip
 
 
-@dataclass
+@dataclass(slots=True)
 class _Peer:
     next_out: int = 0
     unacked: dict[int, _Unacked] = field(default_factory=dict)
     given_up: dict[int, _Unacked] = field(default_factory=dict)  # when it was last suspected
     round_trip: float = 0  # seconds, smoothed
     deviation: float = 0
+    usual: float = 0  # the round trip that the links promise,
+    usual_for: int = -1  # for frames of this size
     incarnation: int = 0
     has_gaps: bool = False  # it restarted, and may wait for frames that its last life acknowledged
     next_in: int = 0
@@ -104,13 +108,15 @@ class Reliable(Channel, Layer):
         self._attempts = attempts
         self._peers = {peer: _Peer() for peer in self.view.neighbors}
         self._mail: list[tuple[Hashable, Any]] = []
-        self._news = asyncio.Event()
+        self._waiters: dict[asyncio.Future, Callable[[], object]] = {}  # with what each waits for
+        self._news_at = 0  # when something last came, or changed
         self._round: tuple[Step, Any] | None = None  # this site's latest
         self._largest = 0  # bytes in one frame so far, which an ack may have to queue behind
         self._random = self.shared_stream("reliable", site.id, site.incarnation).random
+        self._life, self._loop = site.incarnation, asyncio.get_running_loop()
 
     async def __aenter__(self) -> Self:
-        self._server = asyncio.create_task(self._serve())
+        self._stop_serving = self.inner.serve(TAG, self._read)
         return self
 
     async def __aexit__(self, failure: type | None, *_: object) -> None:
@@ -124,18 +130,20 @@ class Reliable(Channel, Layer):
                 if not (heard or any(peer.unacked for peer in self._peers.values())):
                     break
         finally:
-            self._server.cancel()
+            self._stop_serving()
             for peer in self._peers.values():
                 peer.give_up()
 
     def send(self, peer: Hashable, payload: Any) -> None:
         """Send to a neighbour, again and again until that is acknowledged."""
-        self._start(peer, DATA, self.pack(payload, ("reliable", peer)))
+        if (size := frozen_size(payload)) is None:
+            payload = self.pack(payload, ("reliable", peer))
+        self._start(peer, DATA, payload, size)
 
     async def recv(self) -> tuple[Hashable, Any]:
         """The next (sender, payload)."""
         while not self._mail:
-            await self._listen(None)
+            await self._listen(None, lambda: self._mail)
         return self._mail.pop(0)
 
     async def round(self, round: Round, payload: Any, size: int | None) -> Heard:
@@ -158,13 +166,14 @@ class Reliable(Channel, Layer):
 
     async def wait(self, awaited: Callable[[], Iterable[Hashable]]) -> None:
         """Until `awaited()` names only suspected neighbours. Silent ones are probed."""
-        patience = 16
-        while peers := set(awaited()) - self.suspected:
+        patience, suspected = 16, self.suspected
+        while peers := set(awaited()) - suspected:
             # In the order of `neighbors`: that of a set of names differs between processes.
-            first = next(peer for peer in self._peers if peer in peers)
-            if not await self._listen(patience * self._timeout(first)):
+            first = next(filter(peers.__contains__, self._peers))
+            timeout = patience * self._timeout(first)
+            if not await self._listen(timeout, lambda: suspected.issuperset(awaited())):
                 await self.await_quorum(1)  # a paused site has no use for the answer
-                for peer in filter(peers.__contains__, self._peers):
+                for peer in filter((set(awaited()) - suspected).__contains__, self._peers):
                     self.probe(peer)
                 patience = min(2 * patience, 1024)
 
@@ -181,35 +190,63 @@ class Reliable(Channel, Layer):
         """Ask for an ack, to learn whether the neighbour is there."""
         if not self._peers[peer].unacked:
             with self.site.phase("reliable.probe"):
-                self._start(peer, PROBE, None)
+                self._start(peer, PROBE, None, 0)
 
-    async def _listen(self, timeout: float | None) -> bool:
-        self._news.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                return await self._news.wait()
-        return False
+    async def _listen(self, timeout: float | None, is_over: Callable[[], object] = object) -> bool:
+        """Until news after which `is_over()`. False after `timeout` seconds without any news."""
+        loop, timer, since = self._loop, None, self.now()
+        future = asyncio.Future(loop=loop)
+
+        def expire() -> None:
+            nonlocal timer, since
+            if timeout and self._news_at > since:
+                since, left = self._news_at, timeout - (self.now() - self._news_at) / SECOND
+                timer = loop.call_later(max(left, 0), expire)
+            elif not future.done():
+                future.set_result(False)
+
+        self._waiters[future] = is_over
+        if timeout is not None:
+            timer = loop.call_later(timeout, expire)
+        try:
+            return await future
+        finally:
+            del self._waiters[future]
+            if timer:
+                timer.cancel()
+
+    def _tell(self) -> None:
+        """There is news. Only a task that it is enough for is woken."""
+        self._news_at = self.inner.now()
+        for future, is_over in self._waiters.items():
+            if not future.done() and is_over():
+                future.set_result(True)
 
     def _timeout(self, name: Hashable) -> float:
-        peer, usual = (
-            self._peers[name],
-            self.site.prior.round_trip(self.site.id, name, self._largest),
-        )
-        return max(2 * usual, peer.round_trip + 4 * peer.deviation) + 1e-6
-
-    def _start(self, name: Hashable, kind: int, payload: Any) -> None:
         peer = self._peers[name]
+        if peer.usual_for != self._largest:
+            peer.usual_for = self._largest
+            peer.usual = self.site.prior.round_trip(self.site.id, name, self._largest)
+        return max(2 * peer.usual, peer.round_trip + 4 * peer.deviation) + 1e-6
+
+    def _start(self, name: Hashable, kind: int, payload: Any, frozen: int | None = None) -> None:
+        """`frozen` is the payload's size, if it is known that nothing in it can change."""
+        peer, size = (
+            self._peers[name],
+            HEADER.size + (size_of(payload) if frozen is None else frozen),
+        )
         number, peer.next_out = peer.next_out, peer.next_out + 1
-        self._largest = max(self._largest, HEADER.size + size_of(payload))
-        self._attempt(name, _Unacked(kind, number, payload, []))
+        if size > self._largest:
+            self._largest = size
+        self._attempt(name, _Unacked(kind, number, payload, size, frozen is not None, []))
 
     def _attempt(self, name: Hashable, message: _Unacked) -> None:
         unacked, number = self._peers[name].unacked, message.number
         kind = message.kind + len(message.tries) % TRIES_TOLD * KINDS
-        header = HEADER.pack(kind, self.site.incarnation, number, next(iter(unacked), number))
-        self.site.send(name, (header, message.payload), TAG)
+        frame = HEADER.pack(kind, self._life, number, next(iter(unacked), number)), message.payload
+        self.inner.post(name, Frozen(frame) if message.is_frozen else frame, TAG, message.size)
         if name not in self.suspected:
-            message.tries.append(self.now())
+            message.tries.append(self.inner.now())
             unacked[number] = message
             self._await_ack(name, message)
 
@@ -219,7 +256,7 @@ class Reliable(Channel, Layer):
         wait *= JITTER ** self._random()
         if self.is_lossless and message.was_held:
             wait = max(wait, LOOK_AGAIN)
-        message.timer = asyncio.get_running_loop().call_later(wait, self._retry, name, message)
+        message.timer = self._loop.call_later(wait, self._retry, name, message)
 
     def _retry(self, name: Hashable, message: _Unacked) -> None:
         posted = message.tries[-1]
@@ -235,55 +272,59 @@ class Reliable(Channel, Layer):
             self._peers[name].give_up()
             self.suspected.add(name)
             self.on_change(name)
-            self._news.set()
+            self._tell()
 
-    async def _serve(self) -> None:
-        life = self.site.incarnation
-        while True:
-            name, _, (header, payload), _ = await self.site.recv(TAG)
-            kind, incarnation, number, extra = HEADER.unpack(header)
-            earlier, kind = divmod(kind, KINDS)
-            peer = self._peers[name]
-            if incarnation < peer.incarnation:
-                continue
-            back = incarnation > peer.incarnation
-            if back:
-                peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
-                peer.has_gaps = True
-            if kind == ACK and extra == life:
-                self._take_ack(peer, number, earlier)
-                back |= name in self.suspected
-                self.suspected.discard(name)  # only an ack shows that both directions work
-                if peer.has_gaps and not peer.unacked:
-                    peer.has_gaps = False
-                    self.probe(name)  # its header says that nothing earlier will come
-            if back:
-                if self._round:
-                    with self.site.phase("reliable.retry"):
-                        self._start(name, ROUND, self._round)
-                self.on_change(name)
-            if kind != ACK:
-                with self.site.phase("reliable.ack"):
-                    ack = HEADER.pack(ACK + earlier * KINDS, life, number, incarnation)
-                    self.site.send(name, (ack, None), TAG)
-                if name in self.suspected:  # it may be waiting for what this site gave up on
-                    self.probe(name)
-                self._accept(name, number, extra, (kind, payload))
-            if kind in (DATA, ROUND) or back:
-                self._news.set()
+    def _read(self, name: Hashable, frame: tuple[bytes, Any]) -> None:
+        kind, incarnation, number, extra = HEADER.unpack(frame[0])
+        earlier, kind = divmod(kind, KINDS)
+        peer = self._peers[name]
+        if incarnation < peer.incarnation:
+            return
+        back = incarnation > peer.incarnation
+        if back:
+            peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
+            peer.has_gaps = True
+        if kind == ACK and extra == self._life:
+            self._take_ack(peer, number, earlier)
+            if name in self.suspected:  # only an ack shows that both directions work
+                self.suspected.remove(name)
+                back = True
+            if peer.has_gaps and not peer.unacked:
+                peer.has_gaps = False
+                self.probe(name)  # its header says that nothing earlier will come
+        if back:
+            if self._round:
+                with self.site.phase("reliable.retry"):
+                    self._start(name, ROUND, self._round)
+            self.on_change(name)
+        is_news = back or kind >= DATA
+        if kind != ACK:
+            ack = Frozen(
+                (HEADER.pack(ACK + earlier * KINDS, self._life, number, incarnation), None)
+            )
+            outer = PHASE.set("reliable.ack")
+            self.inner.post(name, ack, TAG, HEADER.size)
+            PHASE.reset(outer)
+            if name in self.suspected:  # it may be waiting for what this site gave up on
+                self.probe(name)
+            is_news |= self._accept(name, number, extra, (kind, frame[1]))
+        if is_news:
+            self._tell()
 
     def _take_ack(self, peer: _Peer, number: int, earlier: int) -> None:
-        if message := peer.unacked.pop(number, None):
+        message = peer.unacked.pop(number, None)
+        if message and 4 * len(message.tries) > self._attempts:
             self._attempts = max(self._attempts, min(4 * len(message.tries), MOST_ATTEMPTS))
         if message := message or peer.given_up.pop(number, None):
             if message.timer:
                 message.timer.cancel()
             tries = message.tries[earlier::TRIES_TOLD]
             if tries and message.is_timed and not self.is_lossless:
-                peer.measure((self.now() - tries[-1]) / SECOND)
+                peer.measure((self.inner.now() - tries[-1]) / SECOND)
 
-    def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> None:
-        peer = self._peers[name]
+    def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> bool:
+        """Pass on what is now in order, and say whether there was any."""
+        peer, passed = self._peers[name], False
         if number >= peer.next_in:
             peer.early[number] = frame
         for due in sorted(peer.early):
@@ -295,8 +336,8 @@ class Reliable(Channel, Layer):
                 self.on_message(name, payload)
             elif kind == ROUND:
                 peer.rounds[payload[0]] = payload[1]
-            if kind != PROBE:
-                self._news.set()
+            passed |= kind != PROBE
+        return passed
 
 
 class _OwnSteps(Steps):

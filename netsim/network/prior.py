@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ class Prior:
         self._topology = topology
         self._specs = specs
         self.used: set[str] = set()
-        self._lines: dict[tuple[SiteId, SiteId], tuple[float, float]] = {}
         self._longest: dict[int, float] = {}
 
     @property
@@ -42,11 +42,7 @@ class Prior:
 
     def delay(self, sender: SiteId, receiver: SiteId, size: int = 0) -> float:
         """The nominal time, in seconds, that `size` bytes take over an idle link."""
-        if (sender, receiver) not in self._lines:  # protocols ask for every message
-            link = self._topology.link(sender, receiver)
-            empty = float(self._delays(0, link))
-            self._lines[sender, receiver] = empty, float(self._delays(1, link)) - empty
-        empty, per_byte = self._lines[sender, receiver]
+        empty, per_byte = self._line(self._topology.link(sender, receiver))
         return empty + size * per_byte
 
     def round_trip(self, site: SiteId, peer: SiteId, size: int) -> float:
@@ -62,6 +58,15 @@ class Prior:
     def first_to_bring(self, site: SiteId, size: int) -> SiteId | None:
         """At a real site: the neighbour that site 0's flood would come from first, if emulated."""
         return None
+
+    def _line(self, link: int) -> tuple[float, float]:
+        """A link's delay for an empty message, and what each byte adds."""
+        return self._lines[0][link], self._lines[1][link]
+
+    @cached_property
+    def _lines(self) -> tuple[Any, Any]:
+        empty = self._delays(0)
+        return empty.data, (self._delays(1) - empty).data
 
     def _delays(self, size: int, links: int | slice = slice(None)) -> Any:
         specs, topology = self._specs, self._topology

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from netsim.network.links import Packet
 # it was dropped; and the arrival of a duplicate, or -1. A user's model gives its verdict
 # beforehand, as the delay in `arrival`, and `refused`.
 CROSSING = np.dtype([("arrival", "i8"), ("cause", "i8"), ("echo", "i8"), ("refused", "?")], True)
+_FIRST_CROSSING = struct.Struct("3q?").unpack_from
 Crossing = tuple[int, int, int, bool]
 
 
@@ -72,6 +73,9 @@ class Wires:
             burst=np.full(links, -1),
             crossings=np.zeros(topology.degree.max(), CROSSING),
         )
+        # Every message goes by these, which are quicker to read than arrays.
+        self._crowded, self._crossings = self.arrays.crowded.data, self.arrays.crossings.data
+        self._cross: Callable[..., None] | None = None
 
     def constant_delays(self) -> list[int] | None:
         """Each link's delay, if nothing else can happen to a message on any of them."""
@@ -82,14 +86,20 @@ class Wires:
     def cross(self, site: int, links: Sequence[int], size: int, now: int) -> list[Crossing]:
         """Send a message on some of a site's links, which are in rising order."""
         first, count = links[0], len(links)
-        if count > 1 and (self._modelled or links[-1] - first >= count):
-            return [self.cross(site, (link,), size, now)[0] for link in links]
-        if self.arrays.crowded[0]:
+        if count == 1 or self._modelled or links[-1] - first >= count:
+            return [self.cross_one(site, link, size, now) for link in links]
+        if self._crowded[0]:
+            self.widen()
+        (self._cross or self._compile())(self.arrays, site, first, first + count, size, now)
+        return self.arrays.crossings[:count].tolist()
+
+    def cross_one(self, site: int, link: int, size: int, now: int) -> Crossing:
+        if self._crowded[0]:
             self.widen()
         if self._modelled:
-            self._ask_model(first, size, now)
-        self._cross(self.arrays, site, first, first + count, size, now)
-        return self.arrays.crossings[:count].tolist()
+            self._ask_model(link, size, now)
+        (self._cross or self._compile())(self.arrays, site, link, link + 1, size, now)
+        return _FIRST_CROSSING(self._crossings)
 
     def widen(self) -> None:
         """Double the rings of departures, which grow only as long as the longest real queue."""
@@ -128,13 +138,13 @@ class Wires:
         """Their latest departures, earliest first."""
         return np.sort(self.arrays.departures[links], axis=1)
 
-    @cached_property
-    def _cross(self) -> Callable[..., None]:
+    def _compile(self) -> Callable[..., None]:
         # Compiled, so slow to import, and plain links don't need it.
         from netsim.base.compiling import unchecked
         from netsim.network.crossing import cross_from_python
 
-        return unchecked(cross_from_python, self.arrays, 0, 0, 0, 0, 0)
+        self._cross = unchecked(cross_from_python, self.arrays, 0, 0, 0, 0, 0)
+        return self._cross
 
     def _ask_model(self, link: int, size: int, now: int) -> None:
         specs, topology, arrays = self.specs, self._topology, self.arrays

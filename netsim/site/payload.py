@@ -13,7 +13,6 @@ import numpy as np
 from netsim.site.tensors import as_array, is_torch
 
 FLOAT = np.dtype(float)
-_IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None)})
 
 
 class Packed:
@@ -55,6 +54,31 @@ class Encoded(bytes):
         return self
 
 
+class Frozen(tuple):
+    """A tuple that holds nothing that can change, at any depth, so nobody needs a copy of it."""
+
+    __slots__ = ()
+    _make = tuple  # what `mapped` puts in its place may well change
+
+
+_IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None), Encoded, Frozen})
+
+
+def frozen_size(payload: Any) -> int | None:
+    """As `size_of`, but None if anything in the payload can change."""
+    kind = type(payload)
+    if kind is bytes or kind is Encoded:
+        return len(payload)
+    if kind is not tuple:
+        return size_of(payload) if kind in _IMMUTABLE else None
+    total = 0
+    for item in payload:
+        if (size := frozen_size(item)) is None:
+            return None
+        total += size
+    return total
+
+
 def is_tensor(x: Any) -> bool:
     """Whether it is another library's array."""
     return hasattr(x, "__array__") and not isinstance(x, np.ndarray | np.generic)
@@ -73,6 +97,8 @@ def given_size(size: int | None) -> int | None:
 
 
 def size_of(payload: Any) -> int:
+    if type(payload) is int and -(2**63) < payload < 2**63:
+        return 8
     if (type(payload) is np.ndarray and payload.dtype is FLOAT) or isinstance(payload, Packed):
         return payload.nbytes
     if isinstance(payload, (bytes, bytearray)):

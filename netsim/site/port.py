@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
 from contextvars import ContextVar
@@ -24,6 +25,7 @@ from netsim.site.steps import Step, Steps
 from netsim.site.turns import Turns
 
 PHASE: ContextVar[str] = ContextVar("phase", default="main")  # of what the running task sends
+Reader = Callable[[Hashable, Any], None]  # is given a sender and a payload
 
 
 class Message(NamedTuple):
@@ -190,6 +192,15 @@ class Port(ABC):
 
     def take_all(self, tag: Hashable) -> list[Message]:
         return list(iter(lambda: self.take(tag), None))
+
+    def serve(self, tag: Hashable, reader: Reader) -> Callable[[], object]:
+        """Hand each message with this tag to `reader`, until the function returned is called."""
+
+        async def read() -> None:
+            while message := await self.next_message(tag, None):
+                reader(message.sender, message.payload)
+
+        return asyncio.create_task(read()).cancel
 
     def recurs(self, recursion: Recursion) -> bool:
         """Whether `recur` can take the place of the protocol's own loop over rounds."""

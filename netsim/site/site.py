@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -43,6 +43,7 @@ class Site(Channel):
         self._view = view
         self.incarnation = view.incarnation
         self.prior = view.prior
+        self._reachable: Container[Hashable] = ()  # found when first needed
 
     @property
     def now(self) -> float:
@@ -116,8 +117,12 @@ class Site(Channel):
     ) -> None:
         """Send a copy of `payload` to a neighbour. With `size`, it goes as it is, uncompressed."""
         if peer not in self._reachable:
-            raise ValueError(f"site {self.id!r} has no link to {peer!r}, only to {self.neighbors}")
-        self.port.post(peer, payload, tag, given_size(size))
+            peers = self._view.neighbors
+            self._reachable = frozenset(peers) if isinstance(peers, tuple) else peers
+            if peer not in self._reachable:
+                problem = f"has no link to {peer!r}, only to {self.neighbors}"
+                raise ValueError(f"site {self.id!r} {problem}")
+        self.port.post(peer, payload, tag, size if size is None else given_size(size))
 
     def broadcast(self, payload: Any, tag: Hashable = None, *, size: int | None = None) -> None:
         """Send to every neighbour: one message for each."""
@@ -169,27 +174,28 @@ class Site(Channel):
         """Put a warning in the result, once however many sites give it."""
         self.port.warn(message)
 
-    @contextmanager
-    def phase(self, name: str) -> Iterator[None]:
+    def phase(self, name: str) -> AbstractContextManager[None]:
         """Count what this task sends in the block under `name`."""
-        outer = PHASE.get()
-        PHASE.set(str(name))
-        try:
-            yield
-        finally:
-            PHASE.set(outer)
+        return _Phase(str(name))
 
     def pack(self, payload: Any, stream: Hashable = None) -> Any:
         """A copy of `payload` as it would be sent, to send again without compressing it again."""
         return self.port.pack(payload, ("pack", stream))
 
-    @cached_property
-    def _reachable(self) -> Container[Hashable]:
-        peers = self._view.neighbors
-        return frozenset(peers) if isinstance(peers, tuple) else peers
-
     def __repr__(self) -> str:
         return f"<Site {self.id!r}>"
+
+
+class _Phase:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        self._outer = PHASE.get()
+        PHASE.set(self._name)
+
+    def __exit__(self, *_: object) -> None:
+        PHASE.set(self._outer)
 
 
 def _row(view: View) -> dict[Hashable, float]:

@@ -71,7 +71,8 @@ class FastEngine(Engine):
     def send(self, links: Sequence[int], envelope: Envelope) -> None:
         if self._wholes:
             self.settle()
-        (self._lazy or self.transport).send(links, envelope)
+        lazy = self._lazy
+        (lazy if lazy and lazy.open else self.transport).send(links, envelope)
 
     def collect(self, host: Host, *, to_wait: bool = False) -> None:
         if self._lazy:

@@ -24,7 +24,7 @@ class LazyDelivery:
     def __init__(self, transport: Transport) -> None:
         self._transport, self._loop = transport, transport.loop
         self.uncollected: list[list[Waiting] | None] = [[] for _ in transport.hosts]
-        self._open = len(self.uncollected)
+        self.open = len(self.uncollected)  # lists
         self._latest = -1  # of the arrivals that are uncollected
         self._lingering = False
         transport.also_in_flight.append(self._in_flight)
@@ -32,9 +32,9 @@ class LazyDelivery:
     def send(self, links: Sequence[int], envelope: Envelope) -> None:
         transport = self._transport
         if transport.trace:  # which notes a drop at the moment of arrival
-            for host in transport.hosts if self._open else ():
+            for host in transport.hosts if self.open else ():
                 self.close(host)
-        if not (self._open and links):
+        if not (self.open and links):
             return transport.send(links, envelope)
         uncollected, receivers, latest = self.uncollected, self._receivers, self._latest
         numbers = transport.wires.number.data
@@ -78,7 +78,7 @@ class LazyDelivery:
         if (own := self.uncollected[host.index]) is not None:
             self.collect(host)
             self.uncollected[host.index] = None
-            self._open -= 1
+            self.open -= 1
             for waiting in own:
                 self._transport.dispatch(*waiting)
 

@@ -8,7 +8,7 @@ import netsim
 from algorithms.coding.atoms import recovery, unit
 from algorithms.coding.omp import omp
 from algorithms.common.learner import State
-from algorithms.common.renewal import Offers, helpers_for, needless
+from algorithms.common.renewal import Offers, needless
 from algorithms.data.stream_feed import Feed
 from algorithms.review.diffusion import Diffusion
 from algorithms.review.drls import DRLS
@@ -72,7 +72,7 @@ def test_a_tap_can_read_the_rows_of_an_offer_and_a_lie_can_change_them():
 
 def test_an_atom_that_stands_for_two_directions_gets_the_best_helper():
     atoms, samples = np.eye(4)[:3], np.array([[2, 0, 0, 1], [2, 0, 0, -1], [0, 1, 0, 0.1]])
-    gains, helpers = helpers_for(atoms, omp(samples, atoms, 1))
+    gains, helpers = omp(samples, atoms, 1).helpers()
     np.testing.assert_allclose(gains, [2 * (2 * 1) ** 2, 0.1**2, 0])
     np.testing.assert_allclose(helpers * 2**0.5, [[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 0, 0]])
 
