@@ -5,28 +5,31 @@ from __future__ import annotations
 import numpy as np
 
 from algorithms.coding import compiled
+from algorithms.coding.codes import as_rows
 
 MATCH = 0.99
 NEEDLESS = 0.45  # of the median need
-FLOAT = np.dtype(float)
-_least, _most = np.minimum.reduce, np.maximum.reduce  # as `min` and `max`, without their wrappers
 
 
 def unit(atoms: np.ndarray) -> np.ndarray:
     """Rows at unit length. A zero row stays zero, and no scale overflows."""
-    if (squares := plain_squares(atoms)) is not None:
-        return atoms / np.sqrt(squares)[..., None]
     peaks = np.abs(atoms).max(axis=-1, keepdims=True, initial=0)
     scaled = atoms / np.where(peaks > 0, peaks, 1)
     return scaled / np.maximum(np.linalg.norm(scaled, axis=-1, keepdims=True), 1)
 
 
-def plain_squares(rows: np.ndarray) -> np.ndarray | None:
-    """The rows' squared lengths, if they are doubles and none is zero, extreme or NaN."""
-    if rows.dtype != FLOAT or not rows.size:
-        return None
-    squares = np.einsum("...n,...n", rows, rows)
-    return squares if _least(squares, None) > 1e-200 and _most(squares, None) < 1e200 else None
+def quick_unit(atoms: np.ndarray) -> np.ndarray:
+    """As `unit`, for a matrix. It loads the compiled code, and so is for inner loops."""
+    compiled().unit(as_rows(atoms), found := np.empty(atoms.shape))
+    return found
+
+
+def usable_or(atoms: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """A copy, with `fallback`'s row in place of one that is zero or not finite."""
+    if atoms.shape != fallback.shape:
+        raise ValueError(f"directions of shape {atoms.shape} can't follow {fallback.shape}")
+    compiled().usable_or(as_rows(atoms), as_rows(fallback), found := np.empty(atoms.shape))
+    return found
 
 
 def unit_or(atoms: np.ndarray, fallback: np.ndarray) -> np.ndarray:
@@ -63,7 +66,7 @@ def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
     So of two twins, only one goes.
     """
     order = (-usage).argsort(kind="stable")
-    need = usage[order] * (1 - compiled().likeness(np.ascontiguousarray(atoms[order], float)))
+    need = usage[order] * (1 - compiled().likeness(as_rows(atoms[order])))
     rising = need.argsort(kind="stable")
     need, middle = need[rising], len(need) // 2
     median = (need[middle] + need[~middle]) / 2

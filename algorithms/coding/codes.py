@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 
 from algorithms.coding import compiled
-from algorithms.coding.atoms import FLOAT
+
+FLOAT = np.dtype(float)
 
 
 def as_rows(array: np.ndarray) -> np.ndarray:
     """The one memory layout that kernels are compiled for."""
-    if type(array) is np.ndarray and array.dtype is FLOAT and array.flags.carray:
+    if type(array) is np.ndarray and array.dtype == FLOAT and array.flags.carray:
         return array
     return np.require(array, float, ["C", "W"])
 
 
 def has_gaps(rows: np.ndarray) -> bool:
     """Whether any entry is NaN, found without a mask of their size."""
-    return math.isnan(np.minimum.reduce(rows, None, initial=0))
+    return math.isnan(np.vdot(rows, rows) if rows.flags.c_contiguous else rows.min(initial=0))
 
 
 class Codes:
@@ -33,6 +34,7 @@ class Codes:
         atoms: A copy of those that it was given.
         flops: The arithmetic that finding the codes took, which the site then spends time on.
         width: The most atoms in a code.
+        has_gaps: Whether any entry of the samples is missing.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Codes:
         self.chosen, self.coefficients = chosen, coefficients
         self.flops = flops
         self.width = chosen.shape[1]
+        self.has_gaps = has_gaps(self._samples)
 
     @classmethod
     def from_dense(
@@ -65,11 +68,6 @@ class Codes:
         if self.has_gaps:
             left[np.isnan(self._samples)] = 0
         return left
-
-    @cached_property
-    def has_gaps(self) -> bool:
-        """Whether any entry of the samples is missing."""
-        return has_gaps(self._samples)
 
     def errors(self) -> np.ndarray:
         """Each sample's squared residual. A missing entry counts as its average known one."""

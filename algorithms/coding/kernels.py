@@ -176,6 +176,30 @@ def normalise(z: np.ndarray, unit: np.ndarray) -> None:
 
 
 @kernel(fastmath=FAST)
+def unit(rows: np.ndarray, found: np.ndarray) -> None:
+    for k in range(len(rows)):
+        squares = _dot(rows[k], rows[k])
+        if 1e-200 < squares < 1e200:
+            scale = 1 / np.sqrt(squares)
+            for n in range(rows.shape[1]):
+                found[k, n] = rows[k, n] * scale
+        else:
+            normalise(rows[k], found[k])
+
+
+@kernel(fastmath=FAST)
+def usable_or(rows: np.ndarray, otherwise: np.ndarray, found: np.ndarray) -> None:
+    for k in range(len(rows)):
+        finite, zero = True, True
+        for n in range(rows.shape[1]):
+            finite &= abs(rows[k, n]) < np.inf
+            zero &= rows[k, n] == 0
+        source = rows if finite and not zero else otherwise
+        for n in range(rows.shape[1]):
+            found[k, n] = source[k, n]
+
+
+@kernel(fastmath=FAST)
 def power_step(error: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
     """Set `product` to M q, for M = error.T @ error and q the direction of z."""
     q = np.empty(len(z))

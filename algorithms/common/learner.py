@@ -137,7 +137,7 @@ class Learner(netsim.Algorithm):
         """Show the observer the state, if it is sound, and say whether it is."""
         values = {"dictionary": state.dictionary, **self.readings(site, state)}
         arrays = [value for value in values.values() if isinstance(value, np.ndarray)]
-        if sound := all((np.abs(array) < RUNAWAY).all() for array in arrays):
+        if sound := all(map(_is_tame, arrays)):
             site.record(state.done - 1, **values)
         return sound
 
@@ -180,6 +180,12 @@ class Learner(netsim.Algorithm):
     def memory(self, topology: Topology, task: Representation) -> float:
         dictionaries = 6 * topology.sites * self.model.size * task.dim
         return 8 * (dictionaries + 3 * task.dim * task.training_samples + self.model.size**2)
+
+
+def _is_tame(array: np.ndarray) -> bool:
+    """Its length is the quicker to find, and usually settles it."""
+    is_short = array.dtype == float and np.vdot(array, array) < RUNAWAY**2
+    return bool(is_short or (np.abs(array) < RUNAWAY).all())
 
 
 def _check_takes_gaps(model: Model, shape: tuple[int, ...]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding import POWER_STEPS
-from algorithms.coding.atoms import needless, unit
+from algorithms.coding.atoms import needless, quick_unit, unit
 from algorithms.common.learner import Learner, State
 from algorithms.models.sums import Parameters
 from algorithms.models.visit import EARLY
@@ -72,7 +72,7 @@ class Offers:
     def unpack(self, message: bytes) -> tuple[np.ndarray, np.ndarray]:
         """The rows, best first and at unit length, and the usages."""
         rows, usage = self._rows_in(message), np.frombuffer(message, self.layout)["usage"][0]
-        return unit(rows[rows.any(axis=1)]), usage
+        return quick_unit(rows[rows.any(axis=1)]), usage
 
 
 class Sampling(Learner):
@@ -141,7 +141,7 @@ class Renewing(Sampling):
             await self.renew_atoms(site, link, state)
 
     async def renew_atoms(self, site: Site, link: Any, state: State) -> None:
-        atoms = unit(state.dictionary)
+        atoms = quick_unit(state.dictionary)
         codes = self.model.encode(await self.samples_seen(site, state.done), Parameters(atoms))
         await site.compute(codes.flops + 4 * POWER_STEPS * codes.width * codes.residual.size)
         (gains, helpers), offers = codes.helpers(), self._offers(atoms.shape[1])

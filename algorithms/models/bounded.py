@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from algorithms.coding import compiled
 from algorithms.coding.atoms import unit
 from algorithms.coding.codes import Codes
 from algorithms.models.sums import Sums
-
-if TYPE_CHECKING:
-    from scipy.sparse import csc_array
 
 # The shares of a unit of squared sensitivity. Usage only sizes the step, so it needs little.
 PULL, USAGE = math.sqrt(0.95), math.sqrt(0.05)
@@ -62,18 +61,18 @@ class Bounds:
 
     def sums(self, codes: Codes, persons: np.ndarray | None = None) -> np.ndarray:
         """Each atom's pull, then its usage, as a row. `persons` numbers the owner of each code."""
-        weights, residual = codes.sparse(), codes.residual
-        rows, count = weights.indices, len(residual)
-        lengths = np.sqrt(np.bincount(rows, weights.data**2, count))
-        weights.data = _finite(weights.data / np.maximum(lengths[rows], 1e-100))
-        residual = _finite(residual * _cut(np.linalg.norm(residual, axis=1), self.clip)[:, None])
-        counted = np.ones(count)
+        kernels, weights = compiled(), np.where(codes.chosen < 0, 0, codes.coefficients)
+        weights = _finite(weights / np.maximum(_lengths(weights), 1e-100)[:, None])
+        residual = _finite(codes.residual * _cut(_lengths(codes.residual), self.clip)[:, None])
+        by_atom = starts, rows, weights = kernels.by_atom(codes.chosen, weights, len(codes.atoms))
         if persons is not None:
             most = self.clip * math.sqrt(self.rows_per_person)
-            residual *= _cut(_pull_lengths(weights, residual, persons), most)[persons, None]
-            counted = _cut(np.bincount(persons), self.rows_per_person)[persons]
-        pull, usage = weights.T @ residual, weights.power(2).T @ counted
-        return np.column_stack([pull / self.pull, usage / self.usage])
+            residual *= _cut(_pull_lengths(*by_atom, residual, persons), most)[persons, None]
+        pull, usage = kernels.pull(residual, *by_atom)
+        if persons is not None:
+            counted = _cut(np.bincount(persons), self.rows_per_person)[persons[rows]]
+            usage = kernels.pull(residual, starts, rows, weights * np.sqrt(counted))[1]
+        return np.concatenate([pull / self.pull, usage[:, None] / self.usage], axis=1)
 
     def split(self, sums: np.ndarray) -> Sums:
         """The pull and the usage that a total of `sums` stands for."""
@@ -109,17 +108,27 @@ def groups(classes: list[Any], gaps: bool) -> Iterator[Group]:
             yield Group(label, count**-0.5, rows[spread == count], persons)
 
 
-def _pull_lengths(weights: csc_array, residual: np.ndarray, persons: np.ndarray) -> np.ndarray:
+def _pull_lengths(
+    starts: np.ndarray,
+    coded: np.ndarray,
+    weights: np.ndarray,
+    residual: np.ndarray,
+    persons: np.ndarray,
+) -> np.ndarray:
     """The norm of each person's own pull, found an atom at a time."""
     from scipy.sparse import csr_array
 
     squares = np.zeros(persons.max(initial=-1) + 1)
-    for first, end in zip(weights.indptr[:-1], weights.indptr[1:], strict=True):
-        rows = weights.indices[first:end]
+    for first, end in pairwise(starts):
+        rows = coded[first:end]
         users, places = np.unique(persons[rows], return_inverse=True)
-        own = csr_array((weights.data[first:end], (places, rows)), (len(users), len(residual)))
+        own = csr_array((weights[first:end], (places, rows)), (len(users), len(residual)))
         squares[users] += ((own @ residual) ** 2).sum(axis=1)
     return np.sqrt(squares)
+
+
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(rows, rows))
 
 
 def _cut(lengths: np.ndarray, most: float) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from algorithms.coding.atoms import plain_squares, unit
+from algorithms.coding.atoms import unit, usable_or
 from algorithms.coding.coders import Coder
 from algorithms.coding.codes import Codes
 from algorithms.data.rows import Rows
@@ -80,14 +80,7 @@ class Model(Plugin):
 
     def settled(self, target: np.ndarray, before: np.ndarray) -> np.ndarray:
         """`project` of `target`, in which a row that has no direction stays as it was `before`."""
-
-        def sound(rows: np.ndarray) -> np.ndarray:
-            if plain_squares(rows) is not None:
-                return rows
-            usable = np.isfinite(rows).all(axis=1) & rows.any(axis=1)
-            return np.where(usable[:, None], rows, before)
-
-        return sound(self.project(sound(target.copy())))
+        return usable_or(self.project(usable_or(target, before)), before)
 
     def sums(self, codes: Codes) -> Sums:
         """What `step` needs, where a scheme adds it up over all sites. It may have more rows."""

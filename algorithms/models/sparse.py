@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from algorithms.coding.atoms import unit
+from algorithms.coding.atoms import quick_unit, unit
 from algorithms.coding.coders import Coder, Pursuit, noise_bound
 from algorithms.coding.codes import Codes
 from algorithms.coding.omp import PURSUITS, PursuitName, ormp
@@ -86,16 +86,18 @@ class Sparse(Model):
         return super().pull(codes)
 
     def project(self, directions: np.ndarray) -> np.ndarray:
-        return unit(np.maximum(directions, 0) if self.nonnegative else directions)
+        return quick_unit(np.maximum(directions, 0) if self.nonnegative else directions)
 
     def split(self, parameters: Parameters, rng: np.random.Generator) -> Parameters:
         atoms, usage = (array.copy() for array in parameters)
-        order = np.argsort(usage, kind="stable")
+        order = usage.argsort(kind="stable").tolist()
+        little = (RARE if self.interchangeable else UNUSED) / len(usage)
         for rare, busy in zip(order[: min(SPLITS, len(order) // 2)], order[::-1], strict=False):
-            if usage[rare] < (RARE if self.interchangeable else UNUSED) * usage.mean():
-                aside = 0.2 * unit(rng.normal(size=len(atoms)) @ atoms)
-                atoms[[rare, busy]] = self.project(atoms[busy] + [aside, -aside])
-                usage[rare] = usage[busy] = usage[busy] / 2
+            if usage[rare] >= little * usage.sum():
+                break
+            aside = 0.2 * quick_unit(rng.normal(size=(1, len(atoms))) @ atoms)
+            atoms[[rare, busy]] = self.project(atoms[busy] + np.vstack([aside, -aside]))
+            usage[rare] = usage[busy] = usage[busy] / 2
         return Parameters(atoms, usage)
 
     def thorough(self, progress: float = 1) -> Model:

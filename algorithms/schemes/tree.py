@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -193,7 +194,7 @@ class _Wire:
 
 
 def _sound(heard: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    return heard if np.isfinite(heard).all() else otherwise
+    return heard if math.isfinite(np.vdot(heard, heard)) or np.isfinite(heard).all() else otherwise
 
 
 class _Exact(Codec):

@@ -21,7 +21,7 @@ from algorithms.tasks.representation import Representation
 from netsim import Count, InputError, Site, Topology
 from netsim.protocols import Encoded
 
-LEAST_BATCHES = 8  # in a visit
+LEAST_BATCHES = 8  # in a visit; fewer to a site without a whole batch, which they would overfit
 SCALES = struct.Struct("<dd")
 
 
@@ -84,7 +84,8 @@ class Visiting(Scheme):
         """The cargo after these rows, as one of so many `visits`."""
         progress = number / max(1, visits - 1)
         visit = Visit(self.model, cargo, progress, self.remembered, renew=not self.init)
-        count = max(LEAST_BATCHES, math.ceil(self.batches / visits))
+        least = LEAST_BATCHES * min(1, len(rows) / self.model.batch)
+        count = math.ceil(max(least, self.batches / visits))
         for flops in visit.steps(rows, count, site.rng):
             await site.compute(flops)
         return visit.result

@@ -76,7 +76,8 @@ class NanWatch:
 
     def see(self, site: Hashable, step: int, values: dict[str, Any]) -> None:
         for name, value in values.items() if step <= self._step else ():
-            if any(map(_has_nan, arrays_of(value).values())):
+            arrays = [value] if type(value) is np.ndarray else arrays_of(value).values()
+            if any(map(_has_nan, arrays)):
                 if step < self._step:
                     self._step, self._found = step, {}
                 self._found.setdefault(site, name)
@@ -92,7 +93,7 @@ class NanWatch:
 
 def _has_nan(value: Any) -> bool:
     if isinstance(value, np.ndarray):
-        return value.dtype.kind == "f" and bool(np.isnan(value).any())
+        return value.dtype.kind == "f" and math.isnan(np.vdot(value, value))  # squares can't cancel
     return isinstance(value, float | np.floating) and math.isnan(value)
 
 

@@ -43,7 +43,7 @@ from netsim.graphs.topology import Topology
 from netsim.layers.lying import Lying
 from netsim.layers.tap import Tap, TapLog
 from netsim.network.faults import Lie
-from netsim.network.ledger import FRAMING, PAYLOAD, SENT, Ledger
+from netsim.network.ledger import Ledger
 from netsim.network.link_specs import LinkSpecs
 from netsim.network.prior import Prior
 from netsim.network.radio_prior import RadioPrior
@@ -379,23 +379,12 @@ class Emulation:
 
     def sent_by(self, index: int) -> tuple[int, int, int]:
         """A site's messages, payload and bytes on the wire so far. A `mix` may count whole."""
-        return self._sent_on(self.topology.used_from(index))
+        return self.transport.sent_on(self.topology.used_from(index))
 
     def sent(self) -> tuple[int, int, int]:
         """The same of all sites, exactly as of now."""
         self.engine.settle()
-        return self._sent_on(slice(None))
-
-    def _sent_on(self, links: Any) -> tuple[int, int, int]:
-        accounts = self.transport.accounts.values()
-        if not accounts:
-            return 0, 0, 0
-        totals: Any = sum(account.counts[: PAYLOAD + 1, links] for account in accounts)
-        messages, payload = totals.sum(axis=1).tolist()
-        headers = totals[SENT] @ self.transport.header[links]
-        if self.conditions.links.radio:
-            headers += sum(account.counts[FRAMING, links].sum() for account in accounts)
-        return messages, payload, payload + int(headers)
+        return self.transport.sent_on(slice(None))
 
     def _keep(self, index: int, record: Record) -> None:
         self._records.setdefault(index, []).append(record)

@@ -25,7 +25,7 @@ class Inbox:
 
     def __init__(self) -> None:
         self.waiters: dict[asyncio.Future, Hashable] = {}
-        self.readers: dict[Hashable, Callable[[], object]] = {}  # by tag: what to call on arrival
+        self.readers: dict[Hashable, Callable[[Envelope], None]] = {}  # each takes all of its tag
         self._unfiled: deque[Envelope] = deque()
         self._queues: dict[Hashable, deque[tuple[int, Envelope]]] = defaultdict(deque)
         self._arrivals = itertools.count()
@@ -39,9 +39,9 @@ class Inbox:
         return filed + Counter(envelope.tag for envelope in self._unfiled)
 
     def put(self, envelope: Envelope) -> None:
+        if self.readers and (reader := self.readers.get(envelope.tag)):
+            return reader(envelope)
         self._unfiled.append(envelope)
-        if envelope.tag in self.readers:
-            self.readers[envelope.tag]()
         if self.waiters:
             for waiter, wanted in list(self.waiters.items()):
                 if not waiter.done() and _matches(envelope.tag, wanted):

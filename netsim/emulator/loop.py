@@ -166,8 +166,8 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
             heapq.heapify(agenda)
             self._cancelled = 0
 
-    def enqueue(self, handle: Handle) -> None:
-        """Have it called in this instant, or once its site is no longer paused."""
+    def enqueue(self, handle: Any) -> None:
+        """Have a (context, callback, args) called in this instant, or once its site goes on."""
         (self._queue_for(handle[0].get(PROCESS)) if self._held else self._ready).append(handle)
 
     def hold(self, site: int) -> None:
@@ -254,7 +254,7 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         if process and process.dead:
             return False
         self.now = time
-        self._queue_for(process).append(timer)
+        (self._queue_for(process) if self._held else self._ready).append(timer)
         return True
 
     def _queue_for(self, process: Process | None) -> deque[Handle] | list[Handle]:

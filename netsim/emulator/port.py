@@ -15,7 +15,6 @@ from netsim.base.units import SECOND, nanoseconds
 from netsim.emulator.engine import Engine
 from netsim.emulator.envelope import Envelope
 from netsim.emulator.host import Host
-from netsim.emulator.loop import Handle
 from netsim.emulator.secrets import SeededSecrets
 from netsim.site.heard import Heard
 from netsim.site.payload import FLOAT, Frozen, copied, size_of
@@ -55,7 +54,7 @@ class EmulatedPort(Port):
         if self._process.dead:
             return
         links = host.links if peer is None else (self._links or self._find_links())[peer]
-        account = transport.accounts.get(PHASE.get()) or transport.account(PHASE.get())
+        account = transport.accounts.get(phase := PHASE.get()) or transport.account(phase)
         envelope = Envelope(host.index, payload, size or 0, account, self._loop.now, tag)
         if size is not None and type(payload) is Frozen:
             envelope.private = True
@@ -109,16 +108,22 @@ class EmulatedPort(Port):
     def serve(self, tag: Hashable, reader: Reader) -> Callable[[], object]:
         """The reader is called in its turn, like a task, but at a fraction of the cost."""
         inbox, ids, process = self._host.inbox, self._ids, self._process
+        context, enqueue = contextvars.copy_context(), self._loop.enqueue
 
-        def read() -> None:
-            while not process.dead and tag in inbox.readers and (it := inbox.take(tag)):
+        def arrive(envelope: Envelope) -> None:
+            enqueue((context, read, (envelope,)))
+
+        def read(it: Envelope) -> None:
+            if inbox.readers.get(tag) is not arrive:
+                inbox.put(it)
+            elif not process.dead:
                 reader(ids[it.sender], it.payload if it.private else copied(it.payload, True))
 
         if not process.dead:
             self._engine.collect(self._host, to_wait=True)
-            wake_up = Handle((contextvars.copy_context(), read, ()))
-            inbox.readers[tag] = partial(self._loop.enqueue, wake_up)
-            self._loop.enqueue(wake_up)
+            inbox.readers[tag] = arrive
+            for envelope in inbox.take_all(tag):
+                arrive(envelope)
         return partial(inbox.readers.pop, tag, None)
 
     async def next_message(self, tag: Hashable, deadline: int | None) -> Message | None:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
-from operator import itemgetter
-from typing import NamedTuple
+from operator import itemgetter, mul
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,11 +21,21 @@ from netsim.emulator.trace import Trace
 from netsim.graphs.topology import Topology
 from netsim.network import ledger
 from netsim.network.faults import Again
-from netsim.network.ledger import CRASH, DELIVERED, PAYLOAD, SENT, TRANSMISSIONS, Account, Ledger
+from netsim.network.ledger import (
+    CRASH,
+    DELIVERED,
+    FRAMING,
+    PAYLOAD,
+    SENT,
+    TRANSMISSIONS,
+    Account,
+    Ledger,
+)
 from netsim.network.link_specs import LinkSpecs
 from netsim.network.wires import Crossing, Wires
 
 NUMBER_BITS = 40
+FEW_LINKS = 100
 _first = itemgetter(0)
 
 
@@ -235,8 +245,12 @@ class Transport:
             self.dispatch(self.loop.now + delay, link, 2**NUMBER_BITS - 1, notice)
 
     def dispatch(self, arrival: int, link: int, number: int, envelope: Envelope) -> None:
-        bucket = self._calendar.get(arrival) or self._bucket(arrival)
-        bucket.append((self._order[link] + number, link, envelope))
+        entry = self._order[link] + number, link, envelope
+        if arrival in self._calendar:
+            self._calendar[arrival].append(entry)
+        else:
+            self._calendar[arrival] = [entry]
+            self.loop.schedule(arrival, DELIVERY, self.deliver, arrival)
 
     def _bucket(self, arrival: int) -> list[tuple[int, int, Envelope]]:
         if arrival not in self._calendar:
@@ -296,6 +310,24 @@ class Transport:
     @cached_property
     def _order(self) -> list[int]:
         return self._orders.tolist()
+
+    def sent_on(self, links: Any) -> tuple[int, int, int]:
+        """The messages, payload and bytes on the wire so far, on the links of this index."""
+        messages = payload = headers = 0
+        header, radio = self.header[links], self.specs.links.radio
+        if type(links) is slice and len(header) < FEW_LINKS and not radio:  # without numpy
+            sizes = header.tolist()
+            for account in self.accounts.values():
+                sent = account.rows[SENT][links].tolist()
+                messages += sum(sent)
+                headers += sum(map(mul, sent, sizes))
+                payload += sum(account.rows[PAYLOAD][links])
+        else:
+            for counts in (account.counts for account in self.accounts.values()):
+                messages += int(counts[SENT, links].sum())
+                headers += int(counts[SENT, links] @ header + counts[FRAMING, links].sum())
+                payload += int(counts[PAYLOAD, links].sum())
+        return messages, payload, payload + headers
 
     def ledger(self) -> Ledger:
         return Ledger(self.topology, self.header, self.by_phase())

@@ -22,6 +22,7 @@ NOT_METRICS = (*AXES, JOULES, WAITING)
 Row = dict[str, float]  # of a curve
 Curve = dict[str, list[float | None]]
 Costs = tuple[int, int, int]  # the last three of the axes
+NO_COSTS: Costs = 0, 0, 0
 Evaluate = Callable[[Snapshot], dict[str, float]]
 
 
@@ -78,7 +79,7 @@ class Observer(ABC):
         self._order = [index for index in watching_order(setting) if index not in left_out]
         self._watched, self._servers = watched, setting.without_data
         self._followed = self._order[: watched and max(watched, setting.evaluation.sites)]
-        self._counted = np.zeros((len(setting.sites), 3), np.int64)  # each site's costs so far
+        self._counted = [NO_COSTS] * len(setting.sites)  # each site's costs so far
 
     @abstractmethod
     def __call__(self, index: int, record: Record) -> None: ...
@@ -157,7 +158,7 @@ class StepObserver(Observer):
         self._plotted = -1
         self._reached: dict[int, int] = {}  # each site's furthest step
         # What the steps that are not yet plotted add to the costs, and their time and joules.
-        self._costs: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(3, np.int64))
+        self._costs: dict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
         self._ends: dict[int, tuple[float, float]] = {}
         self._spent, self._end = np.zeros(3, np.int64), (0.0, 0.0)
 
@@ -195,7 +196,9 @@ class StepObserver(Observer):
             last.row.update({JOULES: self.joules()} if self.joules else {})
 
     def _count(self, index: int, step: int, costs: Costs) -> None:
-        self._costs[step] += costs - self._counted[index]
+        total, before = self._costs[step], self._counted[index]
+        for axis, cost in enumerate(costs):
+            total[axis] += cost - before[axis]
         self._counted[index] = costs
 
     def _count_silent_sites(self) -> None:

@@ -171,7 +171,7 @@ class Topology:
 
     def used_from(self, site: int) -> Any:
         """An index into a table by link, for those of them that may have been used."""
-        return slice(*self.starts[site : site + 2].tolist())
+        return slice(self.starts.item(site), self.starts.item(site + 1))
 
     def mask(self, links: Sequence[int] | None) -> Any:
         """Whether each link is among these, which rise. None stands for all."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import struct
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from netsim.base.units import SECOND
+from netsim.base.units import SECOND, nanoseconds
 from netsim.layers.layer import Layer
 from netsim.site.channel import Channel
 from netsim.site.heard import Heard
@@ -76,6 +77,12 @@ class _Peer:
         self.given_up, self.unacked = self.unacked, {}
 
 
+class _Waiter(NamedTuple):
+    is_over: Callable[[], object]
+    since: int
+    timeout: float  # nanoseconds
+
+
 class Reliable(Channel, Layer):
     """Delivers each message once and in order, by acknowledging and resending.
 
@@ -108,7 +115,9 @@ class Reliable(Channel, Layer):
         self._attempts = attempts
         self._peers = {peer: _Peer() for peer in self.view.neighbors}
         self._mail: list[tuple[Hashable, Any]] = []
-        self._waiters: dict[asyncio.Future, Callable[[], object]] = {}  # with what each waits for
+        self._waiters: dict[asyncio.Future, _Waiter] = {}
+        self._alarm: asyncio.TimerHandle | None = None  # no later than any waiter's timeout
+        self._alarm_at = math.inf
         self._news_at = 0  # when something last came, or changed
         self._round: tuple[Step, Any] | None = None  # this site's latest
         self._largest = 0  # bytes in one frame so far, which an ack may have to queue behind
@@ -131,6 +140,8 @@ class Reliable(Channel, Layer):
                     break
         finally:
             self._stop_serving()
+            if self._alarm:
+                self._alarm.cancel()
             for peer in self._peers.values():
                 peer.give_up()
 
@@ -194,32 +205,37 @@ class Reliable(Channel, Layer):
 
     async def _listen(self, timeout: float | None, is_over: Callable[[], object] = object) -> bool:
         """Until news after which `is_over()`. False after `timeout` seconds without any news."""
-        loop, timer, since = self._loop, None, self.now()
-        future = asyncio.Future(loop=loop)
-
-        def expire() -> None:
-            nonlocal timer, since
-            if timeout and self._news_at > since:
-                since, left = self._news_at, timeout - (self.now() - self._news_at) / SECOND
-                timer = loop.call_later(max(left, 0), expire)
-            elif not future.done():
-                future.set_result(False)
-
-        self._waiters[future] = is_over
-        if timeout is not None:
-            timer = loop.call_later(timeout, expire)
+        future: asyncio.Future[bool] = asyncio.Future(loop=self._loop)
+        now, ticks = self.inner.now(), math.inf if timeout is None else nanoseconds(timeout)
+        self._waiters[future] = _Waiter(is_over, now, ticks)
+        if now + ticks < self._alarm_at:
+            self._set_alarm(now + ticks)
         try:
             return await future
         finally:
             del self._waiters[future]
-            if timer:
-                timer.cancel()
+
+    def _set_alarm(self, time: float) -> None:
+        """It is left standing when a wait ends, since most end long before their timeout."""
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_at = time
+        self._alarm = self._loop.call_later((time - self.inner.now()) / SECOND, self._ring)
+
+    def _ring(self) -> None:
+        now, self._alarm, self._alarm_at = self.inner.now(), None, math.inf
+        for future, (_, since, timeout) in self._waiters.items():
+            due = max(since, self._news_at) + timeout
+            if due <= now and not future.done():
+                future.set_result(False)
+            elif now < due < self._alarm_at:
+                self._set_alarm(due)
 
     def _tell(self) -> None:
         """There is news. Only a task that it is enough for is woken."""
         self._news_at = self.inner.now()
-        for future, is_over in self._waiters.items():
-            if not future.done() and is_over():
+        for future, waiter in self._waiters.items():
+            if not future.done() and waiter.is_over():
                 future.set_result(True)
 
     def _timeout(self, name: Hashable) -> float:

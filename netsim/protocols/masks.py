@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from netsim.protocols.bits import WORD, Garbled
@@ -72,15 +72,17 @@ class Masks:
 
     def draw(self, terms: bytes, count: int) -> np.ndarray:
         """So many words, which cancel only between sites with the same `terms` and circle."""
-        mask = np.zeros(count, WORD)
+        mask, zeros = np.zeros(count, WORD), bytes(count * WORD.itemsize)
         for partner in self._partners:
             # Without the pair, a colluder could copy another partner's key and cancel its mask.
             pair = struct.pack("<II", *sorted((self.own.site, partner.site)))
             derivation = HKDF(hashes.SHA256(), 32, None, pair + self._digest + terms)
             key = derivation.derive(self._agreed[partner])
-            stream = Cipher(algorithms.ChaCha20(key, bytes(16)), None).encryptor()
-            words = np.frombuffer(stream.update(bytes(mask.nbytes)), WORD)
-            mask += words if self.own.site < partner.site else -words
+            # ChaCha20's stream, by the library's quickest way to it. The tag at its end is unused.
+            words = np.frombuffer(
+                ChaCha20Poly1305(key).encrypt(bytes(12), zeros, None), WORD, count
+            )
+            (np.add if self.own.site < partner.site else np.subtract)(mask, words, out=mask)
         return mask
 
 

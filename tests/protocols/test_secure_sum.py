@@ -125,15 +125,15 @@ def test_totals_follow_the_sites_that_are_up():
 
 
 def test_no_mask_is_used_twice_across_wraps_retries_and_restarts(monkeypatch):
-    keys, numbers, cipher, draw = [], [], masks.Cipher, Masks.draw
+    keys, numbers, cipher, draw = [], [], masks.ChaCha20Poly1305, Masks.draw
 
     def note_keys(self, number, *rest):
-        def spy(chacha, mode):
-            keys.append((self.own.site, (chacha.key, chacha.nonce)))
-            return cipher(chacha, mode)
+        def spy(key):
+            keys.append((self.own.site, key))
+            return cipher(key)
 
         with monkeypatch.context() as patch:
-            patch.setattr(masks, "Cipher", spy)
+            patch.setattr(masks, "ChaCha20Poly1305", spy)
             numbers.append((self.own.site, number))
             return draw(self, number, *rest)
 
