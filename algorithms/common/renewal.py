@@ -39,7 +39,8 @@ class Offers:
     def pack(self, ranks: np.ndarray, origins: np.ndarray, rows: np.ndarray, usage: Any) -> bytes:
         """Only the best row of each origin is offered, and no zero row."""
         names, best = origins.astype("f4").tolist(), dict[float, int]()
-        for place in (order := (-ranks).argsort())[rows.any(axis=1)[order]].tolist():
+        order = (-ranks).argsort()
+        for place in order[rows[order].any(axis=1)].tolist():
             best.setdefault(names[place], place)
             if len(best) == self._rows:
                 break

@@ -64,11 +64,12 @@ class Bounds:
         kernels, weights = compiled(), np.where(codes.chosen < 0, 0, codes.coefficients)
         weights = _finite(weights / np.maximum(_lengths(weights), 1e-100)[:, None])
         residual = _finite(codes.residual * _cut(_lengths(codes.residual), self.clip)[:, None])
-        by_atom = starts, rows, weights = kernels.by_atom(codes.chosen, weights, len(codes.atoms))
+        starts, rows, weights = kernels.by_atom(codes.chosen, weights, len(codes.atoms))
         if persons is not None:
             most = self.clip * math.sqrt(self.rows_per_person)
-            residual *= _cut(_pull_lengths(*by_atom, residual, persons), most)[persons, None]
-        pull, usage = kernels.pull(residual, *by_atom)
+            lengths = _pull_lengths(starts, rows, weights, residual, persons)
+            residual *= _cut(lengths, most)[persons, None]
+        pull, usage = kernels.pull(residual, starts, rows, weights)
         if persons is not None:
             counted = _cut(np.bincount(persons), self.rows_per_person)[persons[rows]]
             usage = kernels.pull(residual, starts, rows, weights * np.sqrt(counted))[1]

@@ -37,7 +37,8 @@ class Engine(ABC):
         self.spent = np.zeros(1, np.int64)  # bytes on the wire; kept only under a budget
 
     @abstractmethod
-    def round(self, host: Host, round: Round, payload: Any, size: int | None) -> asyncio.Future: ...
+    def round(self, host: Host, round: Round, payload: Any, size: int | None) -> asyncio.Future:
+        """Its result is a `Heard`, or a function that makes one."""
 
     @abstractmethod
     def mix(

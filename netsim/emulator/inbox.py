@@ -66,7 +66,8 @@ class Inbox:
         if not queues:
             if not unfiled:
                 return None
-            if _matches(unfiled[0].tag, tag):
+            first = unfiled[0].tag
+            if (tag is None and not isinstance(first, str)) or _matches(first, tag):
                 return unfiled.popleft()
         while unfiled:
             queues[unfiled[0].tag].append((next(self._arrivals), unfiled.popleft()))

@@ -150,13 +150,13 @@ class EmulatedPort(Port):
             await self._process.refuse()
         started, future = self._loop.now, self._engine.round(self._host, round, payload, size)
         try:
-            heard: Heard = await future
+            heard = await future
         except BaseException:
             self._abandon(future)
             raise
         if self._transport.trace:
             self._transport.trace_wait(self._host.index, round.call, started)
-        return heard
+        return heard() if callable(heard) else heard
 
     async def average(self, mix: Round, x: np.ndarray, encoding: Encoding | None) -> np.ndarray:
         if self._process.dead:

@@ -154,17 +154,17 @@ class Transport:
 
     def _send_one(self, link: int, envelope: Envelope) -> None:
         """`send` in the fewest steps, for one link while no fault and no trace has a say."""
-        rows, numbers, size = envelope.account.rows, self._numbers, envelope.size
+        rows, size, number = envelope.account.rows, envelope.size, self._numbers[link]
+        if self._constant:
+            self._numbers[link] = number + 1
+            crossing = self.loop.now + self._constant[link], 0, -1, False
+        else:
+            crossing = self.wires.cross_one(envelope.sender, link, size, self.loop.now)
         rows[TRANSMISSIONS][link] += 1
         rows[SENT][link] += 1
         rows[PAYLOAD][link] += size
         if self.meter:
             self.meter(size + self.specs.header.item(link))
-        number = numbers[link]
-        if self._constant:
-            numbers[link] = number + 1
-            return self.dispatch(self.loop.now + self._constant[link], link, number, envelope)
-        crossing = self.wires.cross_one(envelope.sender, link, size, self.loop.now)
         arrival, cause, echo, _ = crossing
         if cause or echo >= 0:
             self._count_mishaps([link], [crossing], envelope)

@@ -138,7 +138,7 @@ class Quantized(Codec):
 
     def encode_for_feedback(self, x: np.ndarray, rng: np.random.Generator) -> bytes:
         """At 2 bits it rounds to the nearest level, since random rounding would lose too much."""
-        return _quantized_for_feedback(x, self.bits, rng)[0]
+        return _quantized(x, self.bits, _lifts_for_feedback(self.bits, x.shape, rng))[0]
 
     def decode(self, data: bytes, shape: Shape) -> np.ndarray:
         x = np.empty(shape)
@@ -159,10 +159,8 @@ def _quantized(x: np.ndarray, bits: int, lift: np.ndarray) -> tuple[bytes, np.nd
     return out.tobytes(), lift
 
 
-def _quantized_for_feedback(
-    x: np.ndarray, bits: int, rng: np.random.Generator
-) -> tuple[bytes, np.ndarray]:
-    return _quantized(x, bits, np.full(x.shape, 0.5) if bits == 2 else rng.random(x.shape))
+def _lifts_for_feedback(bits: int, shape: Shape, rng: np.random.Generator) -> np.ndarray:
+    return np.full(shape, 0.5) if bits == 2 else rng.random(shape)
 
 
 def _quantized_length(x: np.ndarray, bits: int) -> int:
@@ -213,16 +211,25 @@ class ErrorFeedback:
         """The bytes for `x` plus what was lost before. The codec's `decode` reads them."""
         return _marked(self._codec, self._round_trip(x)[0], x.shape)
 
-    def _round_trip(self, x: np.ndarray) -> tuple[bytes, np.ndarray | None]:
+    def _round_trip(
+        self, x: np.ndarray, lift: np.ndarray | None = None
+    ) -> tuple[bytes, np.ndarray | None]:
         """The bytes, and what they decode to if that had to be worked out."""
         codec = self._codec
-        if not codec.error_feedback:
-            return codec.encode(x, self._rng), None
-        wanted = x + self._owed
+        wanted = x + self._owed if codec.error_feedback else x
         if type(codec) is Quantized:  # both in one compiled call
-            data, decoded = _quantized_for_feedback(wanted, codec.bits, self._rng)
-        else:
+            lift = self._lifts(codec, x.shape) if lift is None else lift
+            data, decoded = _quantized(wanted, codec.bits, lift)
+        elif codec.error_feedback:
             data = codec.encode_for_feedback(wanted, self._rng)
             decoded = codec.decode(data, x.shape)
-        self._owed = wanted - decoded
+        else:
+            return codec.encode(x, self._rng), None
+        if codec.error_feedback:
+            self._owed = wanted - decoded
         return data, decoded
+
+    def _lifts(self, codec: Quantized, shape: Shape) -> np.ndarray:
+        if codec.error_feedback:
+            return _lifts_for_feedback(codec.bits, shape, self._rng)
+        return self._rng.random(shape)

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from netsim.layers.codecs import Codec, ErrorFeedback, Shape
+from netsim.layers.codecs import Codec, ErrorFeedback, Quantized, Shape
 from netsim.layers.layer import Layer
 from netsim.site.heard import Heard
 from netsim.site.payload import Packed, copied, is_tensor, mapped
-from netsim.site.port import PHASE, Encoding, Port, Round
+from netsim.site.port import PHASE, Encoding, Port, Quantizing, Round
 from netsim.site.tensors import as_array, form_of, in_form
 
+DRAWN_AHEAD = 2**24  # random numbers that all sites together may hold for one `mix`
 CONFUSED = (
     "several variables of one shape seem to be sent in turn, and compression can't tell them "
     "apart, so what one loses in encoding is added to another; give each its own `name=` in `mix`, "
@@ -46,13 +47,21 @@ class Compression(Layer):
         return await self.inner.round(round, payload, size)
 
     async def average(self, mix: Round, x: np.ndarray, encoding: Encoding | None) -> np.ndarray:
+        label, quantizing = (PHASE.get(), "mix", mix.name), None
+        is_plain = not encoding and x.dtype == float and x.size > 1
+        if is_plain and 1 < mix.total <= DRAWN_AHEAD / (x.size * self.view.n_sites):
+            series = self._series_of(label, x.shape)
+            quantizing = series.ahead(mix.total, x.shape)
+
         def encode(value: np.ndarray, number: int) -> Any:
-            value = encoding.encode(value, number) if encoding else value
+            in_doubt = mix.name is None and not number
+            if quantizing:
+                return self._packed(series, value, in_doubt, quantizing.lifts[number].copy())
             return self._encode(
-                value, (PHASE.get(), "mix", mix.name), mix.name is None and not number
+                encoding.encode(value, number) if encoding else value, label, in_doubt
             )
 
-        return await self.inner.average(mix, x, Encoding(encode, self.damping))
+        return await self.inner.average(mix, x, Encoding(encode, self.damping, quantizing))
 
     def pack(self, payload: Any, series: Hashable) -> Any:
         return self._encode(payload, (PHASE.get(), series), True)
@@ -67,14 +76,22 @@ class Compression(Layer):
         given, x = x, as_array(x) if is_tensor(x) else x
         if not (isinstance(x, np.ndarray) and x.dtype.kind == "f" and x.size > 1):
             return copied(given)
-        series = self._series.get((place, x.shape))
-        if series is None:
-            series = self._series[place, x.shape] = _Series(self._codec, self._rng)
-        if in_doubt and self._codec.error_feedback and series.alternates(x):
-            self.warn(CONFUSED)
-        packed = series.pack(np.asarray(x))
+        packed = self._packed(self._series_of(place, x.shape), np.asarray(x), in_doubt)
         packed.form = None if given is x else form_of(given)
         return packed
+
+    def _series_of(self, place: Hashable, shape: Shape) -> _Series:
+        series = self._series.get((place, shape))
+        if series is None:
+            series = self._series[place, shape] = _Series(self._codec, self._rng)
+        return series
+
+    def _packed(
+        self, series: _Series, x: np.ndarray, in_doubt: bool, lift: np.ndarray | None = None
+    ) -> PackedArray:
+        if in_doubt and self._codec.error_feedback and series.alternates(x):
+            self.warn(CONFUSED)
+        return series.pack(x, lift)
 
 
 class _Series(ErrorFeedback):
@@ -85,9 +102,24 @@ class _Series(ErrorFeedback):
         self._recent: deque[np.ndarray] = deque(maxlen=8)  # a few entries of each
         self._returns = 0.0  # a count of leaps back to an earlier value, which fades
 
-    def pack(self, x: np.ndarray) -> PackedArray:
-        data, decoded = self._round_trip(x)
+    @property
+    def owed(self) -> np.ndarray | float:
+        return self._owed
+
+    @owed.setter
+    def owed(self, owed: np.ndarray) -> None:
+        self._owed = owed
+
+    def pack(self, x: np.ndarray, lift: np.ndarray | None) -> PackedArray:
+        data, decoded = self._round_trip(x, lift)
         return PackedArray(self._codec, data, x.shape, x.dtype, decoded)
+
+    def ahead(self, rounds: int, shape: Shape) -> Quantizing | None:
+        """With the draws for so many arrays, if the codec is `quantized`."""
+        if type(codec := self._codec) is not Quantized:
+            return None
+        lifts = self._lifts(codec, (rounds, *shape))
+        return Quantizing(codec.bits, lifts, self if codec.error_feedback else None)
 
     def alternates(self, x: np.ndarray) -> bool:
         """Whether values keep leaping far from the last one, to land beside an earlier one."""

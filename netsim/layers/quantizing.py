@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from netsim.base.compiling import kernel
+from netsim.base.compiling import inlined, kernel
 
 PEAK_BYTES = 8
 SCALES = 2.0 ** (np.arange(256) / -8)
@@ -21,21 +21,14 @@ MIRRORED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uin
 @kernel(error_model="numpy")
 def encode(rows: np.ndarray, lift: np.ndarray, bits: int, out: np.ndarray) -> None:
     """Fill `out`. `lift` is added in rounding, and replaced by what is decoded."""
-    peak, half = 0.0, (1 << bits - 1) - 1
-    for value in rows.flat:
-        peak = abs(value) if abs(value) > peak or value != value else peak
-    peak = out[:PEAK_BYTES].view(np.float64)[0] = peak if peak else 1.0
+    half, peak = (1 << bits - 1) - 1, _peak(rows.ravel())
+    out[:PEAK_BYTES].view(np.float64)[0] = peak
     place, waiting, count = PEAK_BYTES + len(rows), 0, 0  # so many bits are waiting for a byte
     for r in range(len(rows)):
-        top = 0.0
-        for n in range(rows.shape[1]):
-            top = abs(rows[r, n]) if abs(rows[r, n]) > top else top
-        eighths = -8 * math.log2(top / peak)
-        below = out[PEAK_BYTES + r] = 255 if eighths > 255 else int(eighths) if eighths > 0 else 0
+        below = out[PEAK_BYTES + r] = _below(rows[r], peak)
         scale = peak * SCALES[below]
         for n in range(rows.shape[1]):
-            exact = rows[r, n] / scale * half + half + lift[r, n]
-            level = 2 * half if exact > 2 * half else int(exact) if exact > 0 else 0
+            level = _level(rows[r, n], scale, half, lift[r, n])
             lift[r, n] = (level / half - 1) * scale
             waiting, count = waiting | level << count, count + bits
             while count >= 8:
@@ -53,7 +46,40 @@ def decode(data: np.ndarray, bits: int, rows: np.ndarray) -> None:
         scale = peak * SCALES[data[PEAK_BYTES + r]]
         for n in range(rows.shape[1]):
             while count < bits:
-                waiting |= np.int64(MIRRORED[data[place]]) << count
+                waiting |= int(MIRRORED[data[place]]) << count
                 place, count = place + 1, count + 8
             rows[r, n] = ((waiting & (1 << bits) - 1) / half - 1) * scale
             waiting, count = waiting >> bits, count - bits
+
+
+@inlined
+def round_off(x: np.ndarray, length: int, lift: np.ndarray, bits: int, out: np.ndarray) -> None:
+    """What `decode` would make of `encode`, for rows of this length that lie end to end."""
+    half, peak = (1 << bits - 1) - 1, _peak(x)
+    for first in range(0, len(x), length):
+        scale = peak * SCALES[_below(x[first : first + length], peak)]
+        for n in range(first, first + length):
+            out[n] = (_level(x[n], scale, half, lift[n]) / half - 1) * scale
+
+
+@inlined
+def _peak(x: np.ndarray) -> float:
+    peak = 0.0
+    for n in range(len(x)):
+        peak = abs(x[n]) if abs(x[n]) > peak or x[n] != x[n] else peak
+    return peak if peak else 1.0
+
+
+@inlined
+def _below(row: np.ndarray, peak: float) -> int:
+    top = 0.0
+    for n in range(len(row)):
+        top = abs(row[n]) if abs(row[n]) > top else top
+    eighths = -8 * math.log2(top / peak)
+    return 255 if eighths > 255 else int(eighths) if eighths > 0 else 0
+
+
+@inlined
+def _level(value: float, scale: float, half: int, lift: float) -> int:
+    exact = value / scale * half + half + lift
+    return 2 * half if exact > 2 * half else int(exact) if exact > 0 else 0

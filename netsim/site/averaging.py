@@ -21,7 +21,13 @@ def averaged(x: np.ndarray, heard: Heard, damping: float) -> np.ndarray:
 
     It moves by a difference of values as they were received. What one site gains another then
     loses, and the network's mean is kept, however coarse the encoding.
+
+    The terms are added strictly in turn, as the fast engine adds them. An encoding can turn a
+    difference in the last digit into one of a whole level.
     """
     if not heard.senders:
         return x
-    return np.asarray(x + damping * (weighted_mean(heard) - heard.own), x.dtype)
+    apart = np.subtract(heard.values, heard.own, dtype=np.promote_types(x.dtype, float))
+    terms = heard.weights[:, None] * apart.reshape(len(apart), x.size)
+    change = terms.sum(axis=0) if x.size > 1 else terms.cumsum(axis=0)[-1]  # never pairwise
+    return np.asarray(x + damping * change.reshape(x.shape), x.dtype)

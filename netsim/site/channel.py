@@ -31,9 +31,15 @@ class Channel:
         name: Hashable = None,
     ) -> dict[Hashable, Any]:
         """One round: send `x` to every neighbour, and return what came in time from each."""
-        if size is None:
+        if size is not None:
+            size = given_size(size)
+        elif type(x) is not np.ndarray or x.dtype.hasobject:
             size_of(x)  # fails before the step is spent
-        return (await self._one_round("exchange", x, step, given_size(size), name)).by_sender()
+        round = self._begin("exchange", step, name, 1)
+        try:
+            return (await self.port.round(round, x, size)).into_dict()
+        finally:
+            self.port.steps.end()
 
     async def gather(
         self, x: Any, *, step: Step | int | None = None, name: Hashable = None
@@ -42,11 +48,17 @@ class Channel:
 
         `x` may be a dict, list or tuple of arrays. `values` is then the same, with each stacked.
         """
-        if is_bundle(x):
+        is_plain = type(x) is np.ndarray and not x.dtype.hasobject
+        if in_parts := not is_plain and is_bundle(x):
             size_of(x := mapped(lambda array, _: as_array(array), x))
-            return HeardBundles.of(await self._one_round("gather", x, step, None, name))
-        size_of(x := x if type(x) is np.ndarray else as_array(x))
-        return await self._one_round("gather", x, step, None, name)
+        elif not is_plain:
+            size_of(x := as_array(x))
+        round = self._begin("gather", step, name, 1)
+        try:
+            heard = await self.port.round(round, x, None)
+        finally:
+            self.port.steps.end()
+        return HeardBundles.of(heard) if in_parts else heard
 
     async def mix(
         self,
@@ -88,12 +100,3 @@ class Channel:
         if port.view.schedule:
             turn = port.turns.take(None if step is None else as_step(step), name, rounds)
         return _new(Round, (call, begun, name, 0, rounds, turn))
-
-    async def _one_round(
-        self, call: str, x: Any, step: Step | int | None, size: int | None, name: Hashable
-    ) -> Heard:
-        round = self._begin(call, step, name, 1)
-        try:
-            return await self.port.round(round, x, size)
-        finally:
-            self.port.steps.end()

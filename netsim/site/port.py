@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -55,11 +56,20 @@ class Round(NamedTuple):
     turn: int = 0  # of the call's first round, on a schedule
 
 
+class Quantizing(NamedTuple):
+    """All that a port needs to do the work of the codec `quantized` by itself, for one `mix`."""
+
+    bits: int
+    lifts: np.ndarray  # by round: the draws that are added in rounding
+    series: Any  # its `owed` is what earlier rounds lost; None without error feedback
+
+
 class Encoding(NamedTuple):
     """A layer as a plain map of arrays, which a port can apply without waking the site."""
 
     encode: Callable[[np.ndarray, int], Any]  # given a value, and the number of its round
     damping: float
+    quantizing: Quantizing | None = None  # if that is all that `encode` does after round 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +134,9 @@ class View:
         came = np.array([peer in received for peer in self.in_neighbors], bool)
         senders = tuple(peer for peer in self.in_neighbors if peer in received)
         missing = tuple(peer for peer in self.in_neighbors if peer not in received)
-        kept = self.own_weight + sum(self.in_weights[~came].tolist())
+        kept = self.own_weight + reduce(
+            add, self.in_weights[~came].tolist(), 0.0
+        )  # strictly in turn
         payloads = [received[peer] for peer in senders]
         return Heard(senders, self.in_weights[came], missing, kept, sent, payloads)
 

@@ -196,8 +196,9 @@ def draw_case(seed):
 
     dtype = np.float32 if "single" in quirks else float
     # In single precision, a sum taken in another order may round the other way.
-    coarse = quirks & {"single", "codec"} or "varied" in calls
-    return program, graph, settings, options, 1e-5 if coarse else 1e-11
+    coarse = "single" in quirks or "varied" in calls
+    tolerance = 0 if "codec" in quirks else 1e-5 if coarse else 1e-11
+    return program, graph, settings, options, tolerance
 
 
 def run(program, graph, settings, options, engine):
@@ -244,6 +245,26 @@ def test_both_engines_give_the_same_counts_times_and_values(seeds, monkeypatch):
             raise
     assert np.mean(shares) > 0.8
     assert any(0 < share < 1 for share in shares)
+
+
+@pytest.mark.parametrize("codec", CODECS, ids=repr)
+@pytest.mark.parametrize("shape", [(), (7,), (3, 4)], ids=str)
+def test_under_a_codec_they_agree_to_the_last_digit_however_long_the_run(codec, shape):
+    async def program(site):
+        x = site.rng.normal(size=shape)
+        for _ in range(3):
+            x = await site.mix(x + site.index % 2, 20)
+            heard = await site.gather(x)
+            x = heard.own_weight * x + np.tensordot(heard.weights, heard.values, 1)
+        return x
+
+    settings = {"links": {"loss": 0.5}, "compression": codec}
+    fast, plain = (
+        netsim.simulate(program, nx.wheel_graph(20), engine=engine, **settings)
+        for engine in ("auto", "messages")
+    )
+    assert fast.engine.fused_share == 1
+    np.testing.assert_equal(fast.values, plain.values)
 
 
 def test_the_cases_draw_on_every_link_key_fault_and_codec():

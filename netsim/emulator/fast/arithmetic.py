@@ -20,6 +20,7 @@ from netsim.emulator.fast.records import (
     STEADY,
     State,
 )
+from netsim.layers.quantizing import round_off
 from netsim.site.recursion import CANCELLED
 
 
@@ -29,7 +30,7 @@ def collect(state: State, site: Any) -> None:
     clock, form = state.clock[0], state.broadcasts[site.broadcast].form
     found, missing, alike = np.uint64(0), 0.0, form != OBJECT
     for n, link in enumerate(state.links[site.in_first : site.in_end]):
-        state.came[0, n], state.came[1, n] = link.came, not link.came
+        state.came[n] = link.came
         state.found[found], state.weights[found] = link.heard, link.weight
         alike &= (state.broadcasts[link.heard].form == form) | (not link.came)
         found += np.uint64(link.came)
@@ -69,10 +70,14 @@ def combine(state: State, i: int) -> None:
         out[0] = own[0]
         for broadcast in found:
             out[0] = state.rows[broadcast, 0] if state.rows[broadcast, 0] > out[0] else out[0]
+    elif call.encoded:
+        _change(state.rows, found, state.weights, own, out)
     else:
         _mean(state.rows, found, state.weights, clock.own_weight, own, out, call.single)
     call.done += 1
-    if call.rule == CHEBYSHEV:
+    if call.bits:
+        _quantize(state, i, out)
+    elif call.rule == CHEBYSHEV:
         _chebyshev(call, own, out, memory)
     elif call.rule == STEADY and not hop:
         _measure_move(own, out, memory)
@@ -109,6 +114,34 @@ def _mean(
             out[n] += p * a[n]
     for n in range(len(out) if single else 0):
         out[n] = np.float32(out[n])
+
+
+@inner(_nrt=False)
+def _change(
+    rows: np.ndarray, found: np.ndarray, weights: np.ndarray, own: np.ndarray, out: np.ndarray
+) -> None:
+    """That of `averaged`, to the last digit."""
+    for n in range(len(out)):
+        out[n] = 0
+    for k in range(len(found)):
+        theirs, weight = rows[found[k]], weights[k]
+        for n in range(len(out)):
+            out[n] += weight * (theirs[n] - own[n])
+
+
+@inlined
+def _quantize(state: State, i: int, out: np.ndarray) -> None:
+    """Move by the change in `out`, and put there what the next round sends, or else the result."""
+    call, width = state.calls[i], len(out)
+    value, owed = state.memory[i, 0], state.memory[i, 1, :width]
+    for n in range(width):
+        out[n] = value[n] = value[n] + call.damping * out[n]
+    if call.done < call.rounds:
+        for n in range(width):
+            owed[n] = value[n] + owed[n] if call.feedback else value[n]
+        round_off(owed, call.length, state.lifts[i, call.done * width :], call.bits, out)
+        for n in range(width):
+            owed[n] -= out[n]
 
 
 @inlined

@@ -7,7 +7,6 @@ import functools
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from netsim.emulator.host import Host
 from netsim.emulator.loop import DELIVERY, EXIT, FAULT, TIMER
 from netsim.network.ledger import Account
 from netsim.site.averaging import averaged, weighted_mean
-from netsim.site.heard import Heard
+from netsim.site.heard import Heard, HeardOfSome
 from netsim.site.payload import size_of
 from netsim.site.port import Encoding, Round
 from netsim.site.recursion import Recursion
@@ -33,8 +32,11 @@ from netsim.site.steps import Step
 RULES = {"chebyshev": r.CHEBYSHEV, "push_sum": r.PUSH_SUM, "max": r.MAXIMUM, "steady": r.STEADY}
 WIDEST_KEPT = 4096  # floats; a larger payload that is only handed on is not worth a row
 _POSITION = (1 << RANK_SHIFT) - 1
-_CALL = struct.Struct("12q4d")  # fills a record of `CALL` in a fifth of the time that numpy takes
+_CALL = struct.Struct(
+    "12q4d2q2d"
+)  # fills a record of `CALL` in a fifth of the time that numpy takes
 _NO_CONSTANTS = 0, 0, 0  # which only recursions have
+_NOT_QUANTIZED = 0, 0, 0, 0
 _DETECTOR = ["down", "lost", "misses", "ended"]
 
 Moment = tuple[int, int]  # a time, and the loop's epoch, or NONE before the time's deliveries
@@ -67,7 +69,7 @@ class FusedRounds:
         }
         self._call = {name: store.state.calls[name].data for name in r.CALL.names or ()}
         self._call_bytes = store.state.calls.view(np.uint8).data
-        self._came = [row.view(np.uint8).data for row in store.state.came]
+        self._came = store.state.came.view(np.uint8).data
         self._act = unchecked(stepping.act, store.state, self._wires.arrays, 0, 0, 0, 0)
         self.is_replaying = False
         self._loop.run_fused = self.run
@@ -114,7 +116,26 @@ class FusedRounds:
         form = store.write(self._sites["next_broadcast"][i], x)
         rounds = self._numbers.of(first.step), first.total, 0, store.account(account)
         fields = *rounds, size_of(x), *form, bool(encoding), 0, 0, *_NO_CONSTANTS
-        self._enter(i, call, fields, moment)
+        self._enter(i, call, fields, moment, self._hand_over(i, call))
+
+    def _hand_over(self, i: int, call: _Call) -> tuple:
+        """Let compiled code do the encoding, if it can. Returns the last fields of `CALL`."""
+        if not (call.encoding and call.encoding.quantizing):
+            return _NOT_QUANTIZED
+        (bits, lifts, series), x = call.encoding.quantizing, call.value
+        self._store.write_lifts(i, lifts)
+        value, owed = self._store.state.memory[i, :, : x.size]
+        value[:], owed[:] = x.ravel(), series.owed.ravel() if series else 0
+        return bits, x.shape[-1], call.encoding.damping, bool(series)
+
+    def _take_over(self, i: int, call: _Call) -> None:
+        """Any further encoding is Python's."""
+        if call.encoding and call.encoding.quantizing and self._call["bits"][i]:
+            memory = self._store.state.memory[i, :, : call.value.size]
+            call.value, owed = memory.reshape(2, *call.value.shape).copy()
+            if series := call.encoding.quantizing.series:
+                series.owed = owed
+            self._call["bits"][i] = 0
 
     def recur(
         self,
@@ -137,10 +158,17 @@ class FusedRounds:
         fields = *rounds, size_of(x), *form, False, it.hops, second, *constants
         self._enter(i, call, fields, moment)
 
-    def _enter(self, i: int, call: _Call, fields: tuple, moment: Moment | None = None) -> None:
-        """`fields` are those of `CALL`, between the first and the last."""
+    def _enter(
+        self,
+        i: int,
+        call: _Call,
+        fields: tuple,
+        moment: Moment | None,
+        last: tuple = _NOT_QUANTIZED,
+    ) -> None:
+        """`fields` are those of `CALL` between its rule and its boost, and `last` the rest."""
         self._calls[i] = call
-        _CALL.pack_into(self._call_bytes, i * _CALL.size, call.rule, *fields, 0)
+        _CALL.pack_into(self._call_bytes, i * _CALL.size, call.rule, *fields, 0, *last)
         time, epoch = moment or self._loop.moment()
         self._serve(*self._act(self._store.state, self._wires.arrays, r.ENTER, i, time, epoch))
 
@@ -150,7 +178,7 @@ class FusedRounds:
 
     def abandon(self, i: int, future: asyncio.Future) -> None:
         if i in self._calls and self._calls[i].future is future:
-            del self._calls[i]
+            self._take_over(i, self._calls.pop(i))
             self.command(r.ABANDON, i)
 
     def stop(self, i: int, crashed: bool, moment: Moment | None = None) -> None:
@@ -219,7 +247,7 @@ class FusedRounds:
             self._services[request](self, i)
 
     def _leave(self, i: int) -> None:
-        call = self._calls.pop(i)
+        self._take_over(i, call := self._calls.pop(i))
         if call.rule == r.KEEP:
             result = self._heard(i)
         else:
@@ -270,21 +298,18 @@ class FusedRounds:
         if call.rule != r.MEAN:
             raise ValueError("in one round of an averaging, sites sent values of different shapes")
         if call.encoding:
+            self._take_over(i, call)
             self._continue(i, averaged(call.value, heard, call.encoding.damping))
         else:
             self._continue(i, weighted_mean(heard))
 
     def _encode(self, i: int) -> None:
-        """As `averaged`, given the weighted mean."""
-        call, store, form = self._calls[i], self._store, self._call["form"][i]
+        """As `averaged`, given the change."""
+        call = self._calls[i]
         assert call.encoding
         x = call.value
-        if store.found()[0]:
-            mean = store.row(self._sites["next_broadcast"][i], form)
-            change = mean - store.row(self._sites["broadcast"][i], form)
-            damping = call.encoding.damping
-            x = np.asarray(x + (change if damping == 1 else damping * change), x.dtype)
-        self._continue(i, x)
+        change = self._store.state.rows[self._sites["next_broadcast"][i], : x.size]
+        self._continue(i, np.asarray(x + call.encoding.damping * change.reshape(x.shape), x.dtype))
 
     def _continue(self, i: int, x: np.ndarray) -> None:
         call, done = self._calls[i], self._call["done"][i]
@@ -307,19 +332,14 @@ class FusedRounds:
     def _heard(self, i: int) -> Heard:
         """What `arithmetic.collect` has just found."""
         store, view, form = self._store, self._engine.views[i], self._call["form"][i]
-        state, senders, missing = store.state, view.in_neighbors, view.in_neighbors[:0]
-        count, own_weight, alike = store.found()
+        state, (count, own_weight, alike) = store.state, store.found()
+        neighbors = view.in_neighbors, self._came[: len(view.in_neighbors)].tobytes()
         broadcasts, weights = state.found[: count + 1], state.weights[:count].copy()
-        if count < len(senders):
-            missing = tuple(compress(senders, self._came[1][: len(senders)].tobytes()))
-            senders = tuple(compress(senders, self._came[0][: len(senders)].tobytes()))
         if not alike or form == r.SCALAR:
             *received, own = store.read_each(broadcasts, form if alike else None)
-            return Heard(senders, weights, missing, own_weight, own, received)
+            return HeardOfSome(*neighbors, weights, own_weight, own, received)
         stack = store.stack(broadcasts, form)
-        heard = Heard(senders, weights, missing, own_weight, stack[-1, ...], stack[:-1])
-        heard.values = stack[:-1]
-        return heard
+        return HeardOfSome(*neighbors, weights, own_weight, stack[-1, ...], stack[:-1])
 
     # Looking in, and changing what is there.
 

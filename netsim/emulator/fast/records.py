@@ -76,10 +76,13 @@ SITE = _record(
 CALL = _record(
     i8="rule first rounds done account size form width single encoded hops second_account",
     f8="centre contraction tolerance boost",
+    int64="bits length",
+    float64="damping feedback",
 )
 """A site's latest call, whose rounds are numbered from `first`, or for a recursion in `ids`.
 
-Its payload counts as `size` bytes, and fills `width` numbers, of `single` precision or not.
+Its payload counts as `size` bytes, and fills `width` numbers, of `single` precision or not. An
+`encoded` one is left to Python, unless it is quantized to so many `bits`, in rows of a `length`.
 """
 
 LINK = _record(
@@ -113,8 +116,9 @@ class State(NamedTuple):
     messages: np.ndarray
     broadcasts: np.ndarray
     rows: np.ndarray  # (broadcasts, floats)
-    memory: np.ndarray  # (sites, 2, floats): what a recursion carries from round to round
+    memory: np.ndarray  # (sites, 2, floats): what a call carries from round to round
     ids: np.ndarray  # (sites, rounds): the numbers of a recursion's rounds
+    lifts: np.ndarray  # (sites, rounds times floats): `Quantizing.lifts`
     agenda: np.ndarray  # see `agenda.py`
     place: np.ndarray  # by link
     cut: np.ndarray
@@ -125,4 +129,4 @@ class State(NamedTuple):
     rules_left: np.ndarray  # `Rules.left`
     found: np.ndarray  # the broadcasts that one site heard, and last its own
     weights: np.ndarray
-    came: np.ndarray  # (2, links that it hears): whether each one's came, and the opposite
+    came: np.ndarray  # by link that it hears: whether its message came

@@ -151,7 +151,8 @@ def _advance(state: State, wires: Any, i: int) -> int:
         request = r.DONE
         if call.rule != r.KEEP:
             arithmetic.collect(state, site)
-            request = r.COMBINE if not clock.alike else r.ENCODE if call.encoded else r.DONE
+            by_python = call.encoded and not call.bits
+            request = r.COMBINE if not clock.alike else r.ENCODE if by_python else r.DONE
         if call.rule == r.KEEP or request == r.COMBINE:
             call.done += 1
         else:

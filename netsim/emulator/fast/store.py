@@ -38,6 +38,7 @@ class Store:
             rows=np.empty((2 * sites, 1)),
             memory=np.empty((sites, 2, 1)),
             ids=np.empty((sites, 0), np.int64),
+            lifts=np.empty((sites, 0)),
             agenda=np.full((2 << (sites - 1).bit_length(), 2), [NEVER, 0]),
             place=np.argsort(topology.incoming).astype(np.uint32),
             cut=transport.cut,
@@ -48,7 +49,7 @@ class Store:
             rules_left=np.zeros(0, np.int64),
             found=np.zeros(widest + 1, np.int64),
             weights=np.zeros(widest),
-            came=np.zeros((2, widest), bool),
+            came=np.zeros(widest, bool),
         )
         self.clock = self.state.clock[0]
         self._found = [self.state.clock[name].data for name in ("found", "own_weight", "alike")]
@@ -148,6 +149,11 @@ class Store:
             wider = np.pad(self.state.ids, ((0, 0), (0, len(ids) - width)), constant_values=NONE)
             self.state = self.state._replace(ids=wider)
         self.state.ids[site, : len(ids)] = ids
+
+    def write_lifts(self, site: int, lifts: np.ndarray) -> None:
+        if lifts.size > self.state.lifts.shape[1]:
+            self.state = self.state._replace(lifts=_widened(self.state.lifts, lifts.size))
+        self.state.lifts[site, : lifts.size] = lifts.ravel()
 
     def is_crowded(self) -> bool:
         """Whether less than a third of the messages or of the broadcasts is spare."""

@@ -6,7 +6,8 @@ import asyncio
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from itertools import compress
+from functools import partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from netsim.emulator.envelope import RoundId
 from netsim.emulator.loop import FOREVER, Mark, Timer
 from netsim.network.ledger import Account
-from netsim.site.heard import Heard
+from netsim.site.heard import Heard, HeardOfSome
 from netsim.site.payload import FLOAT, Packed
 from netsim.site.port import Round
 
@@ -174,32 +175,29 @@ class WholeRound(WholeCall):
         future, payload = self.futures[i], self._inputs[i]
         rounds.round(i, future, self.account, self._round, payload, self.size, moment)
 
-    def _results(self, times: np.ndarray) -> Iterator[Heard]:
-        return self._heard(self._network.missing(self._pass(times)))
-
-    def _heard(self, missing: np.ndarray) -> Iterator[Heard]:
+    def _results(self, times: np.ndarray) -> Iterator[Callable[[], Heard]]:
+        """Each site puts its own together as it wakes, while the memory for that is in cache."""
+        missing = self._network.missing(self._pass(times))
         graph, payloads, stack = self._network.graph, self._inputs, self._arrays()
-        came, starts = ~missing, graph.starts[:-1]
+        came, starts, views = ~missing, graph.starts, self._network.views
         senders, weights = graph.in_sender[came].astype(np.intp), graph.in_weight[came]
-        kept = graph.own_weight + np.add.reduceat(graph.in_weight * missing, starts)
-        ends = np.add.reduceat(came, starts, dtype=np.intp).cumsum()
-        came_flags, missing_flags, first, place = came.tobytes(), missing.tobytes(), 0, 0
-        by_site = zip(self._network.views, kept.tolist(), ends.tolist(), strict=True)
-        for i, (view, own_weight, end) in enumerate(by_site):
-            heard, lost = view.in_neighbors, view.in_neighbors[:0]
-            links = slice(place, place := place + len(heard))
-            if end - first < len(heard):
-                lost = tuple(compress(heard, missing_flags[links]))
-                heard = tuple(compress(heard, came_flags[links]))
-            peers, known = senders[first:end], (heard, weights[first:end].copy(), lost, own_weight)
+        lost = np.flatnonzero(missing)
+        losers = starts.searchsorted(lost, "right") - 1  # `bincount` adds strictly in turn
+        kept = (graph.own_weight + np.bincount(losers, graph.in_weight[lost], len(times))).tolist()
+        ends = [0, *np.add.reduceat(came, starts[:-1], dtype=np.intp).cumsum().tolist()]
+        flags, places = came.tobytes(), starts.data
+
+        def heard(i: int) -> Heard:
+            own = slice(ends[i], ends[i + 1])
+            received: Any
             if stack is None:
-                yield Heard(*known, payloads[i], [payloads[j] for j in peers.tolist()])
+                received = [payloads[j] for j in senders[own].tolist()]
             else:
-                values = stack.take(peers, 0)
-                result = Heard(*known, stack[i, ...], values)
-                result.values = values
-                yield result
-            first = end
+                received = stack.take(senders[own], 0)
+            neighbors = views[i].in_neighbors, flags[places[i] : places[i + 1]]
+            return HeardOfSome(*neighbors, weights[own].copy(), kept[i], payloads[i], received)
+
+        return map(partial, repeat(heard), range(len(times)))
 
     def _arrays(self) -> np.ndarray | None:
         """The payloads on a new first axis, if they are all floats of one form and not too many."""
