@@ -6,6 +6,7 @@ and how they vary; that Gaussian then filters the noisy cuts.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -18,7 +19,9 @@ from algorithms.data.cuts import Cuts
 GROUP = 40  # cuts
 SEARCHED = 40  # places around a cut at which its like are sought, for each of its numbers
 MOST_SEARCHED = 2**14
-CAUTION = 1.2  # on the noise's variance, since the first estimate has kept some of the noise
+CAUTION = 1.3  # on the noise's variance, since the first estimate has kept some of the noise
+LEVEL = 0.5  # the part of a cut's level that counts in seeking its like, where levels are free
+TAPER = 3  # of the Kaiser window by which a cut's middle counts for more than its rim
 
 
 def refined(noisy: Cuts, estimate: np.ndarray, noise: float, center: bool) -> np.ndarray:
@@ -26,24 +29,32 @@ def refined(noisy: Cuts, estimate: np.ndarray, noise: float, center: bool) -> np
     every = (1,) * len(noisy.size)
     guide = Cuts(estimate / noise, noisy.size, every)
     errors = replace(guide, whole=np.nan_to_num(noisy.whole - estimate) / noise)
+    window = functools.reduce(np.kron, [np.kaiser(side, TAPER) for side in guide.size])
+    window = window.repeat(guide.shape[1] // len(window))
     total, count = np.zeros(estimate.size), np.zeros(estimate.size)
     for leaders, near in _neighbourhoods(guide):
         rows = guide[near]
-        rows -= rows.mean(axis=1, keepdims=True) if center else rows.mean(axis=0)
-        rows, size = rows.astype(np.float32), min(GROUP, len(near))
-        own = np.searchsorted(near, leaders)
-        distances = np.einsum("sn,sn->s", rows, rows) - 2 * rows[own] @ rows.T
-        distances[np.arange(len(own)), own] = -np.inf  # so that every value is in some group
-        groups = np.argpartition(distances, size - 1, axis=1)[:, :size]
-        numbers, apart = near[groups].ravel(), rows[groups].astype(float)
+        rows -= rows.mean(axis=0)
+        levels = center * rows.mean(axis=1, keepdims=True)
+        groups = _most_alike(rows - (1 - LEVEL) * levels, np.searchsorted(near, leaders))
+        numbers, apart, size = near[groups].ravel(), (rows - levels)[groups], groups.shape[1]
         apart -= apart.mean(axis=1, keepdims=True)
         seen = apart + errors[numbers].reshape(apart.shape)
         gram = apart @ apart.transpose(0, 2, 1) + size * CAUTION * np.eye(size)
         filtered = np.linalg.solve(gram, apart @ seen.transpose(0, 2, 1)).transpose(0, 2, 1) @ apart
         places = guide.places(numbers).ravel()
-        np.add.at(total, places, (filtered - apart).ravel())
-        np.add.at(count, places, 1.0)
+        np.add.at(total, places, (window * (filtered - apart)).ravel())
+        np.add.at(count, places, np.tile(window, len(numbers)))
     return estimate + noise * (total / count).reshape(estimate.shape)
+
+
+def _most_alike(rows: np.ndarray, leaders: np.ndarray) -> np.ndarray:
+    """For each leader, the numbers of the rows in its group."""
+    rows = rows.astype(np.float32)
+    distances = np.einsum("sn,sn->s", rows, rows) - 2 * rows[leaders] @ rows.T
+    distances[np.arange(len(leaders)), leaders] = -np.inf  # so that every value is in some group
+    size = min(GROUP, len(rows))
+    return np.argpartition(distances, size - 1, axis=1)[:, :size]
 
 
 def _neighbourhoods(cuts: Cuts) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Restorer:
             coder = self._used = self._for_holes()
         if not isinstance(cuts, Cuts):
             return np.where(np.isnan(cuts), coder.reconstruct(cuts), cuts)
-        return inpaint(cuts, coder)
+        return inpaint(cuts, coder, holes and isinstance(coder, Likeliest))
 
     def _coder(self, coding: Coding, noise: float | None = None) -> Coder:
         if self._pursues:
@@ -109,10 +110,14 @@ def denoise(cuts: Cuts, coder: Coder) -> np.ndarray:
     return _blend(cuts, coder, _trust)
 
 
-def inpaint(cuts: Cuts, coder: Coder) -> np.ndarray:
-    """The whole with its NaNs filled. A hole wider than a cut is filled from its rim inwards."""
+def inpaint(cuts: Cuts, coder: Coder, gradually: bool = False) -> np.ndarray:
+    """The whole with its NaNs filled. A hole wider than a cut is filled from its rim inwards.
+
+    That goes `gradually` by half a cut at a time, in which subspaces carry edges on better.
+    """
     while (missing := np.isnan(cuts.whole)).any():
-        fitted = _blend(cuts, coder, lambda rows: _trust(rows) * np.isnan(rows).any(axis=1))
+        least = max(_in_filling(rows).max() for rows in cuts.batches()) / 4 if gradually else 0
+        fitted = _blend(cuts, coder, partial(_in_filling, least=least))
         if np.isnan(fitted[missing]).all():
             raise InputError("all of a picture or a channel is missing, so nothing can fill it")
         cuts = replace(cuts, whole=np.where(missing, fitted, cuts.whole))
@@ -128,6 +133,12 @@ def in_stretches(missing: np.ndarray) -> bool:
 def _trust(rows: np.ndarray) -> np.ndarray:
     """The weight of each cut's fit: less, the less of it is known."""
     return (~np.isnan(rows)).mean(axis=1) ** 2
+
+
+def _in_filling(rows: np.ndarray, least: float = 0) -> np.ndarray:
+    """The same, but zero for a cut that has no gap or is trusted less than `least`."""
+    trust = _trust(rows)
+    return np.where((least <= trust) & (trust < 1), trust, 0)
 
 
 def _blend(cuts: Cuts, coder: Coder, weigh: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
