@@ -1,12 +1,11 @@
-"""A second pass of denoising, in which cuts that are alike are filtered together.
+"""Further passes of denoising, in which cuts that are alike are filtered together.
 
-It follows Lebrun, Buades and Morel's non-local Bayes. A first estimate says which cuts are alike,
+They follow Lebrun, Buades and Morel's non-local Bayes. An estimate says which cuts are alike,
 and how they vary; that Gaussian then filters the noisy cuts.
 """
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -19,18 +18,24 @@ from algorithms.data.cuts import Cuts
 GROUP = 40  # cuts
 SEARCHED = 40  # places around a cut at which its like are sought, for each of its numbers
 MOST_SEARCHED = 2**14
-CAUTION = 1.3  # on the noise's variance, since the first estimate has kept some of the noise
+PASSES = 2
 LEVEL = 0.5  # the part of a cut's level that counts in seeking its like, where levels are free
 TAPER = 3  # of the Kaiser window by which a cut's middle counts for more than its rim
 
 
 def refined(noisy: Cuts, estimate: np.ndarray, noise: float, center: bool) -> np.ndarray:
     """A better estimate of the whole. With `center`, cuts at different levels may be alike."""
+    for _ in range(PASSES):
+        estimate = _pass(noisy, estimate, noise, center)
+    return estimate
+
+
+def _pass(noisy: Cuts, estimate: np.ndarray, noise: float, center: bool) -> np.ndarray:
     every = (1,) * len(noisy.size)
     guide = Cuts(estimate / noise, noisy.size, every)
     errors = replace(guide, whole=np.nan_to_num(noisy.whole - estimate) / noise)
-    window = functools.reduce(np.kron, [np.kaiser(side, TAPER) for side in guide.size])
-    window = window.repeat(guide.shape[1] // len(window))
+    tapers = np.meshgrid(*(np.kaiser(side, TAPER) for side in guide.size), indexing="ij")
+    window = np.prod(tapers, axis=0).repeat(guide.shape[1] // tapers[0].size)
     total, count = np.zeros(estimate.size), np.zeros(estimate.size)
     for leaders, near in _neighbourhoods(guide):
         rows = guide[near]
@@ -40,7 +45,7 @@ def refined(noisy: Cuts, estimate: np.ndarray, noise: float, center: bool) -> np
         numbers, apart, size = near[groups].ravel(), (rows - levels)[groups], groups.shape[1]
         apart -= apart.mean(axis=1, keepdims=True)
         seen = apart + errors[numbers].reshape(apart.shape)
-        gram = apart @ apart.transpose(0, 2, 1) + size * CAUTION * np.eye(size)
+        gram = apart @ apart.transpose(0, 2, 1) + size * np.eye(size)
         filtered = np.linalg.solve(gram, apart @ seen.transpose(0, 2, 1)).transpose(0, 2, 1) @ apart
         places = guide.places(numbers).ravel()
         np.add.at(total, places, (window * (filtered - apart)).ravel())

@@ -17,6 +17,7 @@ from algorithms.models.subspaces import Subspaces
 from algorithms.models.sums import Parameters
 from algorithms.use.cosine import cosine_atoms
 from algorithms.use.grouping import refined
+from algorithms.use.restore import inpaint
 
 DIM = 12
 MODEL = Subspaces(count=3, rank=2)
@@ -98,7 +99,7 @@ def test_one_subspace_is_the_principal_one_with_its_variances(tmp_path):
 
 @pytest.mark.parametrize(
     "scheme",
-    [{"kind": "tree", "iterations": 30}, {"kind": "relay", "iterations": 10, "batches": 1}],
+    [{"kind": "tree", "iterations": 30}, {"kind": "relay", "iterations": 10, "batches": 240}],
 )
 @pytest.mark.parametrize("missing", [0, 0.1])
 def test_planted_subspaces_are_found(tmp_path, scheme, missing):
@@ -145,6 +146,18 @@ def test_cuts_that_repeat_are_denoised_further_together(shape, size):
     noisy, first = (clean + deviation * rng.normal(size=shape) for deviation in (0.5, 0.2))
     second = refined(Cuts(noisy, size, size), first, 0.5, center=True)
     assert np.std(second - clean) < 0.7 * np.std(first - clean)
+
+
+@pytest.mark.parametrize("hop", [1, 5, 6])
+@pytest.mark.parametrize("hole", [slice(0, 40), slice(31, 90), slice(77, 120)])
+def test_a_wave_is_carried_gradually_through_a_hole_of_many_cuts(hole, hop):
+    wave, phases = np.sin(0.7 * np.arange(120)), 0.7 * np.arange(DIM)
+    model = Subspaces(count=1, rank=2)
+    plane = Parameters(model.project(np.array([np.sin(phases), np.cos(phases)])), np.r_[1.0, 1, 0])
+    gapped = wave.copy()
+    gapped[hole] = np.nan
+    cuts = Cuts(gapped, (DIM,), (hop,), cover=True)
+    assert np.allclose(inpaint(cuts, model.coder(plane, noise=0), gradually=True), wave, atol=1e-4)
 
 
 def test_each_classes_subspaces_tell_digits_apart():
