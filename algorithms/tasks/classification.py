@@ -17,6 +17,7 @@ from algorithms.data.samples import Samples
 from algorithms.models.classes import class_errors
 from algorithms.models.sums import Parameters
 from algorithms.tasks import detection, pictures
+from algorithms.tasks.doubts import JUDGED, ROWS, doubts, worse_classifier
 from algorithms.tasks.meanings import MEANINGS
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
 from netsim.protocols import Guarantee
@@ -161,13 +162,23 @@ class Classification(netsim.Task):
         }
 
     def doubts(self, arrays: Mapping[str, np.ndarray], sites: Sequence[int]) -> Iterable[str]:
-        """Those of the first class that has any."""
-        for label, (name, part) in enumerate(zip(self.data.classes, self.parts, strict=True)):
-            own = {"dictionaries": arrays["dictionaries"][:, self._atom_class == label]}
-            own |= {"usage": arrays["usage"][:, label]} if "usage" in arrays else {}
-            if found := list(part.doubts(own, sites)):
+        """Those of the first class that has any, or else those of all classes together."""
+        model, setting = self.learner.model, self.setting
+        atoms = arrays["dictionaries"].reshape(-1, len(self.parts), model.size, self.data.dim)
+        usage = arrays.get("usage", np.zeros((*atoms.shape[:2], 0)))
+        finished = [list(map(Parameters, atoms[index], usage[index])) for index in sites]
+        for name, part, *own in zip(self.data.classes, self.parts, *finished, strict=True):
+            if found := list(doubts(model, own, part.data, setting, part.fits_rows, True)):
                 return [f"for class {name}, {doubt}" for doubt in found]
-        return ()
+        tried = setting.rng("doubts").permutation(len(self._held_out[0]))[:ROWS]
+        samples, labels = (own[tried] for own in self._held_out)
+
+        def wrong(classes: Sequence[Parameters]) -> np.ndarray:
+            classes = [own._replace(directions=unit(own.directions)) for own in classes]
+            return class_errors(samples, model, classes, self.algorithm.rule).argmin(1) != labels
+
+        classes = [part.data for part in self.parts]
+        return worse_classifier(model, finished[:JUDGED], classes, wrong, setting)
 
     @classmethod
     def figures(cls, result: Result) -> Iterable[Chart]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -28,16 +28,25 @@ CAUSES = (
 
 
 def doubts(
-    model: Model, finished: Sequence[Parameters], data: Samples, setting: Setting, fit: bool = True
+    model: Model,
+    finished: Sequence[Parameters],
+    data: Samples,
+    setting: Setting,
+    fit: bool = True,
+    of_a_class: bool = False,
 ) -> Iterator[str]:
-    """Warnings about live sites' parameters. Without `fit`, they are not meant to fit the rows."""
+    """Warnings about live sites' parameters. Without `fit`, they are not meant to fit the rows.
+
+    The model `of_a_class` may fit loosely and still classify well, so `worse_classifier` judges it.
+    """
     directions = np.array([own.directions for own in finished])
     if lost := int((~(np.isfinite(directions).all(axis=2) & directions.any(axis=2))).sum(1).max()):
         yield f"{lost:,} of the model's {directions.shape[1]:,} directions are zero or not finite"
     elif fit:
         distinct = {own.directions.tobytes(): own for own in finished[:JUDGED]}.values()
         judged = [own._replace(directions=unit(own.directions)) for own in distinct]
-        yield from _worse_than_a_rival(model, judged, data, setting)
+        if not (of_a_class and _sees_others(setting)):
+            yield from _worse_than_a_rival(model, judged, data, setting)
         yield from _copies(model, judged[0], data, setting)
         yield from _never_seen(data, setting)
 
@@ -51,8 +60,7 @@ def _worse_than_a_rival(
     site, the rival is a model that has learned nothing.
     """
     rng, hosted = setting.rng("doubts"), setting.hosted
-    largest = max(hosted, key=lambda index: len(data.rows(index)))
-    whole = 1 < len(hosted) == len(setting.sites)
+    largest, whole = _largest(data, setting), _sees_others(setting)
     unseen = [data.held_out_rows(index) for index in hosted]
     if not sum(map(len, unseen)):
         unseen += [data.rows(index) for index in hosted if not (whole and index == largest)]
@@ -70,6 +78,38 @@ def _worse_than_a_rival(
             figures = f"an error of {ours.mean():.3g} against {theirs.mean():.3g}"
             yield f"the model is {verdict}, with {figures}; {CAUSES}"
             return
+
+
+def worse_classifier(
+    model: Model,
+    finished: Sequence[Sequence[Parameters]],
+    classes: Sequence[Samples],
+    wrong: Callable[[Sequence[Parameters]], np.ndarray],
+    setting: Setting,
+) -> Iterator[str]:
+    """The rival has for each class what the site with most of its rows learns alone in a moment.
+
+    `wrong` says which of some held-out rows a model for each class gets wrong.
+    """
+    if not _sees_others(setting):
+        return
+    rng, rival = setting.rng("doubts"), []
+    for data in classes:
+        start, rows = model.start(rng, data.cut_shape), data.rows(_largest(data, setting))
+        *_, last = learning_alone(model, start, rows, VISITS, BATCHES, rng)
+        rival.append(last)
+    ours, theirs = np.mean(list(map(wrong, finished)), axis=0), wrong(rival)
+    if len(ours) and _clearly_more(ours, WORSE * theirs, len(ours)):
+        figures = f"{ours.mean():.1%} of held-out samples wrong against {theirs.mean():.1%}"
+        yield f"the model is worse than what single sites learn alone, with {figures}; {CAUSES}"
+
+
+def _largest(data: Samples, setting: Setting) -> int:
+    return max(setting.hosted, key=lambda index: len(data.rows(index)))
+
+
+def _sees_others(setting: Setting) -> bool:
+    return 1 < len(setting.hosted) == len(setting.sites)
 
 
 def _clearly_more(ours: np.ndarray, theirs: np.ndarray, energy: float) -> bool:

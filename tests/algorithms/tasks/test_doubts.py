@@ -49,6 +49,21 @@ def test_more_liars_than_tolerated_are_noticed(liars):
     assert is_doubted(run("robust_ksvd", {"tolerate": 1}, 5, faults=[lie])) == (liars > 1)
 
 
+@pytest.mark.parametrize("liars", [0, 2])
+def test_a_classifier_is_judged_by_its_mistakes_and_not_by_its_residuals(liars):
+    """So few iterations leave larger residuals than a site has alone."""
+    learner = {"kind": "lean_ksvd", "atoms": 10, "iterations": 3}
+    result = run(
+        "per_class",
+        sites=3,
+        data={"kind": "digits", "digits": [0, 3, 8]},
+        algorithm={"kind": "per_class", "learner": learner},
+        evaluation={"holdout": 0.3, "every": 1000},
+        faults=[{"kind": "lie", "count": liars, "attack": "noise"}] * bool(liars),
+    )
+    assert is_doubted(result) == (result.metrics["accuracy"] < 0.9) == bool(liars)
+
+
 def from_rows(tmp_path, rows):
     np.save(tmp_path / "rows.npy", rows)
     return {"kind": "file", "path": tmp_path / "rows.npy"}
