@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from algorithms.data.rows import Rows
-from algorithms.models.model import Model
+from algorithms.models.model import HELD, Model
 from algorithms.models.sums import Parameters
 from algorithms.models.visit import learning_alone
 
@@ -16,7 +16,8 @@ FEWEST = 50  # rows to choose on
 STRETCHES, EVERY = 25, 5  # of a site's rows, in their order, one in so many is set aside
 MOST, MOST_SCORED = 10**6, 6000  # rows
 VISITS, STEPS = 12, 7  # of the trial of learning alone
-MARGIN = 0.02  # of the error, by which refining must beat learning alone
+MARGIN = 0.02  # of the error, for the chance in stochastic steps
+TINY = 1e-150
 
 
 class Choice(NamedTuple):
@@ -35,7 +36,7 @@ def chosen(
     """Each way is tried on most of the rows, and scored on the rest. The best then gets them all.
 
     The shared model has seen the rows that are set aside, which flatters it. So it is not tried as
-    it is, and a refinement must win by more than a margin and a standard error.
+    it is, and a refinement must win clearly.
     """
     if len(rows) < FEWEST or alone is None:
         return Choice("shared", shared)
@@ -46,27 +47,34 @@ def chosen(
     seen, unseen = (own[:: 1 + len(own) // MOST_SCORED] for own in (most, rows.take(aside)))
 
     def errors(some: np.ndarray, parameters: Parameters) -> np.ndarray:
-        """Stretch by stretch."""
-        each = model.encode(some, parameters).errors()
+        """Stretch by stretch. None is zero."""
+        each = model.encode(some, parameters).errors() + TINY
         return np.array([own.sum() for own in np.array_split(each, STRETCHES // EVERY)])
 
     lone = model.for_rows(len(rows))
     *_, trial = learning_alone(lone, lone.start(rng, rows.shape[1:]), most, VISITS, STEPS, rng)
     trial = lone.polished(most, trial, rng)
-    refined = {
-        strength: errors(unseen, model.beside(model.adapted(most, shared, strength, rng), trial))
-        for strength in STRENGTHS
-    }
-    strength = min(refined, key=lambda strength: refined[strength].sum())
-    on_seen = errors(seen, trial).sum() or 1
     # The trial is brief, and is credited with what the full run gains by taking longer.
-    longer = min(1, errors(seen, alone).sum() / on_seen)
-    on_unseen, flattery = errors(unseen, trial), 1.0
+    longer = min(1, errors(seen, alone).sum() / errors(seen, trial).sum())
+    rival, by_heart = longer * errors(unseen, trial), 1.0
     if model.interchangeable:
         # Atoms learn single rows by heart, and less so with more sites. This errs on the high side.
-        by_heart = (on_unseen.sum() / len(unseen)) / (on_seen / len(seen))
-        flattery = max(1, by_heart) ** min(1, 2 / sites)
-    gains = (1 - MARGIN) * longer * on_unseen - flattery * refined[strength]
-    if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)):
+        by_heart = max(1, rival.sum() / errors(unseen, alone).sum()) ** min(1, 2 / sites)
+
+    def refined(strength: float) -> np.ndarray:
+        """Its errors, raised by the flattery of as much of the shared model as it keeps."""
+        kept = strength * HELD / (strength * HELD + len(most))
+        tried = model.beside(model.adapted(most, shared, strength, rng), trial)
+        return by_heart**kept * errors(unseen, tried)
+
+    ours, strength = min(((refined(own), own) for own in STRENGTHS), key=lambda pair: pair[0].sum())
+    if _wins(ours, rival, 0 if rows.shape[1] <= model.one_sum else MARGIN):
         return Choice("adapted", model.beside(model.adapted(rows, shared, strength, rng), alone))
     return Choice("alone", alone)
+
+
+def _wins(ours: np.ndarray, theirs: np.ndarray, margin: float) -> bool:
+    """By the margin in all, and by a standard error where every stretch counts alike."""
+    gains = np.log(theirs) - np.log(ours)
+    steady = gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains))
+    return bool(steady and ours.sum() < (1 - margin) * theirs.sum())

@@ -18,6 +18,7 @@ from algorithms.models.sums import Parameters, Sums
 from netsim import Plugin
 
 ADAPTING_STEPS = 60
+HELD = 1000  # rows that a shared model counts for in adapting, at a strength of 1
 INERTIA = 0.3  # the share of the average usage that shortens every step in adapting
 
 
@@ -106,8 +107,8 @@ class Model(Plugin):
     ) -> Parameters:
         """`shared`, refined on one site's rows.
 
-        Each direction is pulled back to where it was, at a `strength` of 1 as hard as a thousand
-        rows pull the average one. The result is the mean of the later half of the steps.
+        Each direction is pulled back to where it was, at a `strength` of 1 as hard as `HELD` rows
+        pull the average one. The result is the mean of the later half of the steps.
         """
         model, (directions, usage) = self.thorough(), shared
         later, draw = 0 * directions, by_energy if self.scale_free else evenly
@@ -116,7 +117,7 @@ class Model(Plugin):
             pull, used = (weight * sums for sums in model.pull(codes))
             usage = (usage + used) / 2 if step else used
             typical = usage[: len(pull)].mean()
-            anchor = typical * strength * 1000 / len(rows)
+            anchor = typical * strength * HELD / len(rows)
             pull += anchor * (shared.directions - directions)
             move = Sums(pull, usage + OVERSHOOT * anchor + INERTIA * typical).move()
             directions = self.settled(directions + OVERSHOOT * move, directions)

@@ -13,7 +13,7 @@ from algorithms.coding.codes import Codes, has_gaps
 from algorithms.coding.omp import ormp
 from algorithms.data.rows import Rows
 from algorithms.models.bounded import Bounds
-from algorithms.models.model import Model
+from algorithms.models.model import HELD, Model
 from algorithms.models.sums import Parameters, Sums
 from netsim import Count, InputError
 
@@ -77,13 +77,22 @@ class PCA(Model):
             np.where(turned[:, None], -strongest, strongest), values[::-1][: self.rank]
         )
 
+    def adapted(
+        self, rows: Rows, shared: Parameters, strength: float, rng: np.random.Generator
+    ) -> Parameters:
+        """The exact answer for the rows and, weighted by `strength`, their shared projections."""
+        if rows.shape[1] > self.one_sum:
+            return super().adapted(rows, shared, strength, rng)
+        filled = (self.encode(batch, shared).filled() for batch in rows.batches())
+        scatter, onto = sum(own.T @ own for own in filled), shared.directions.T @ shared.directions
+        scatter += strength * HELD / len(rows) * (onto @ scatter @ onto)
+        half = Sums(scatter[_diagonals(len(onto))], shared.usage)
+        return shared._replace(directions=self.step(shared, half).directions)
+
     def polished(self, rows: Rows, parameters: Parameters, rng: np.random.Generator) -> Parameters:
         """The exact answer, where one sum gives it."""
-        if rows.shape[1] > self.one_sum:
-            return parameters
-        parts = (self.sums(self.encode(batch, parameters)) for batch in rows.batches())
-        total = Sums(*(np.sum(own, axis=0) for own in zip(*parts, strict=True)))
-        return parameters._replace(directions=self.step(parameters, total).directions)
+        exact = rows.shape[1] <= self.one_sum
+        return self.adapted(rows, parameters, 0, rng) if exact else parameters
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
         return BoundedScatter(clip, rows_per_person)

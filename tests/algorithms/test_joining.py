@@ -6,6 +6,10 @@ from sklearn.linear_model import orthogonal_mp
 
 import netsim
 from algorithms.coding.atoms import unit
+from algorithms.data.rows import Rows
+from algorithms.models.adapting import chosen
+from algorithms.models.pca import PCA
+from algorithms.models.sums import Parameters
 from algorithms.use.trained import Trained
 from netsim.report.run import joining
 
@@ -80,6 +84,27 @@ def test_the_rows_that_are_reported_have_no_say_in_the_choice(run, tmp_path):
     for name in NAMES:
         key = f"adapted.{name}.dictionary"
         assert np.array_equal(other.arrays[key], run[1].arrays[key])
+
+
+@pytest.mark.parametrize("suits", [True, False])
+def test_a_small_site_takes_up_a_shared_subspace_only_if_it_suits(suits):
+    model, ratios = PCA(rank=6), []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        truth, other = (model.start(rng, (60,)) for _ in range(2))
+        rows, unseen = (rng.normal(size=(n, 6)) @ truth for n in (60, 500))
+        rows, unseen = (own + 0.3 * rng.normal(size=own.shape) for own in (rows, unseen))
+        alone = Parameters(np.linalg.svd(rows)[2][:6])
+        kept = chosen(model, Rows.of(rows), Parameters(truth if suits else other), alone, 6, rng)
+        ours, theirs = (model.encode(unseen, p).errors().mean() for p in (kept.parameters, alone))
+        ratios.append(ours / theirs)
+    assert max(ratios) < (0.95 if suits else 1.001)
+
+
+def test_a_site_whose_rows_are_all_zero_keeps_its_own_model():
+    model, rng = PCA(rank=2), np.random.default_rng(0)
+    shared, alone = (Parameters(model.start(rng, (5,))) for _ in range(2))
+    assert chosen(model, Rows.of(np.zeros((60, 5))), shared, alone, 3, rng).name == "alone"
 
 
 def test_a_site_with_too_few_rows_gets_the_shared_model_and_is_told(tmp_path):

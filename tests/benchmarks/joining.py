@@ -1,4 +1,4 @@
-"""What joining gains, through `netsim learn` and `apply`. Half an hour of CPU for each seed.
+"""What joining gains, through `netsim learn` and `apply`. A seed takes 15 minutes of CPU.
 
 NETSIM_DATA=... python tests/benchmarks/joining.py sites|wards|pictures|cost|figure [SEED...]
 
@@ -135,12 +135,27 @@ def try_out(found, name, ward, seed, model, *options, gaps=True):
 
 
 @kept
+def whole_command(seed):
+    """Learns from all of the wards' data in a process of its own, with its pages."""
+    words = ["-m", "netsim", "learn", *(DATA / "wards/train").iterdir(), "--window", 128]
+    words += ["--seed", seed, "--out", OUT / f"wards-{seed}", "--overwrite"]
+    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert not status
+    return {"learn s": usage.ru_utime + usage.ru_stime, "learn MB": usage.ru_maxrss / 1000}
+
+
+@kept
 def joined(seconds, seed):
-    deal(seconds)
-    result = learn("run", WARDS, seed, "--window", 128)
+    if seconds == SECONDS[-1]:
+        whole_command(seed)
+        result = netsim.load(run := OUT / f"wards-{seed}")
+    else:
+        deal(seconds)
+        result = learn(run := "run", WARDS, seed, "--window", 128)
     found = ratios(result) | {"bytes": result.bytes.wire}
     for ward in WARDS:
-        try_out(found, "joined", ward, seed, "run", "--site", ward)
+        try_out(found, "joined", ward, seed, run, "--site", ward)
     return found | {"zipped": result.raw_data.compressed_moved_bytes}
 
 
@@ -199,15 +214,11 @@ def cost(seed):
     """The whole command, against a mixture of as many Gaussians on the pooled rows."""
     from sklearn.mixture import GaussianMixture
 
-    words = ["-m", "netsim", "learn", *(DATA / "wards/train").iterdir(), "--window", 128]
-    words += ["--seed", seed, "--out", "run"]
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, _, usage = os.wait4(process.pid, 0)
-    found = {"learn s": usage.ru_utime + usage.ru_stime, "learn MB": usage.ru_maxrss / 1000}
-    task = netsim.load_task("run/scenario.yaml")
+    found = whole_command(seed)
+    task = netsim.load_task(OUT / f"wards-{seed}/scenario.yaml")
     rows, began = np.asarray(task.pooled_data()), time.process_time()
     # It is stopped once it has taken longer.
-    mixture = GaussianMixture(task.model.count, max_iter=2, warm_start=True, random_state=seed)
+    mixture = GaussianMixture(task.model.count, max_iter=1, warm_start=True, random_state=seed)
     steps = 0
     while time.process_time() - began < found["learn s"]:
         steps += mixture.fit(rows).n_iter_
@@ -270,7 +281,8 @@ def main(part, *seeds):
             for name in ("ecg", "speech", "photos", "wards"):
                 show(f"{model} on {name}", means(sites, seeds, name, model))
     elif part == "wards":
-        show("Each ward on its own patients, and on new ones", means(wards, seeds, SECONDS[-1]))
+        for seconds in (SECONDS[-1], SECONDS[0]):
+            show(f"With {seconds} s of each: own patients, and new", means(wards, seeds, seconds))
     elif part == "figure":
         figure(seeds)
     else:

@@ -87,6 +87,17 @@ def test_a_sites_own_dictionary_stays_with_its_files_unless_asked_for(live, scen
     assert any("`baselines: [local]` allows it" in warning for warning in default.warnings)
 
 
+@pytest.mark.slow
+def test_sites_adapt_on_their_workers_as_in_the_emulator(live, scenario):
+    scenario |= {"adapt": True, "baselines": []}
+    expected, result = netsim.run(scenario), netsim.run(scenario, **live)
+    assert result.sites["chosen"] == expected.sites["chosen"]
+    for column in ("own_error_alone", "own_error_adapted", "others_error_adapted"):
+        assert result.sites[column] == pytest.approx(expected.sites[column])
+    for name in (f"adapted.{site}.dictionary" for site in RING):
+        np.testing.assert_allclose(result.arrays[name], expected.arrays[name], atol=1e-6)
+
+
 def test_a_worker_hosts_the_site_of_its_name_and_reads_no_other_sites_files():
     def placed(sites, workers, own_files=True, **settings):
         topology = netsim.Topology(nx.path_graph(sites))

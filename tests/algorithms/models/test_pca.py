@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 import netsim
+from algorithms.data.rows import Rows
 from algorithms.models.pca import PCA
+from algorithms.models.sums import Parameters
 from algorithms.schemes.tree import TreeScheme
 
 
@@ -30,3 +32,12 @@ def test_long_rows_get_there_by_small_sums(monkeypatch):
     outcome = learned(PCA(rank=3), rows := spread(12), compression=None)
     expected = np.linalg.svd(rows).Vh[:3]
     np.testing.assert_allclose(np.abs(outcome.values[3] @ expected.T), np.eye(3), atol=1e-6)
+
+
+@pytest.mark.parametrize("strength", [0, 0.1, 10])
+def test_adapting_adds_the_rows_shared_projections_to_them(strength):
+    rng, model = np.random.default_rng(0), PCA(rank=3)
+    rows, shared = rng.normal(size=(100, 8)), model.start(rng, (8,))
+    both = np.vstack([rows, np.sqrt(10 * strength) * rows @ shared.T @ shared])
+    found = model.adapted(Rows.of(rows), Parameters(shared), strength, rng).directions
+    np.testing.assert_allclose(abs(found @ np.linalg.svd(both)[2][:3].T), np.eye(3), atol=1e-9)
