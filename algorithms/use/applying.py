@@ -30,12 +30,12 @@ def score(
         if np.isnan(scores).all():
             raise InputError(f"every value of {given.recording.path} is missing")
         tables.append(pd.DataFrame(_places(given, cuts) | {"score": scores}))
-        notes += given.recording.notes
+        notes += given.notes
         if np.nanmax(scores) > highest:
             highest, worst = np.nanmax(scores), (given, cuts, scores)
     given, cuts, scores = worst
     table = _stacked(tables)
-    gridded = _on_grid(given, cuts, scores)
+    gridded = _on_grid(cuts, scores)
     outputs.write_columns(out, gridded if len(tables) == 1 else table["score"].to_numpy(), table)
     listed = table.nlargest(LISTED, "score").to_dict("list")
     place = ", ".join(
@@ -109,7 +109,7 @@ def _places(given: Input, cuts: list[Cuts]) -> dict[str, np.ndarray]:
     return file | places
 
 
-def _on_grid(given: Input, cuts: list[Cuts], values: np.ndarray) -> np.ndarray:
+def _on_grid(cuts: list[Cuts], values: np.ndarray) -> np.ndarray:
     if len(cuts) > 1:
         return values
     grid = cuts[0].grid

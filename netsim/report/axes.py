@@ -46,6 +46,20 @@ def panels(
     ]
 
 
+def named_rows(
+    figure: Figure, count: int, names: list[str], pitch: float, across: int = 3
+) -> list[Axes]:
+    """Panels with a row for each name, from 0 at the top, `pitch` inches apart."""
+    left = 0.25 + inches(line for name in names for line in name.split("\n"))
+    height = 0.3 + pitch * len(names)
+    grid = panels(figure, count, across=across, height=height, left=left, gap=0.35)
+    for axes in grid:
+        axes.set_yticks(range(len(names)), names if is_leftmost(axes) else [""] * len(names))
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        axes.grid(axis="y")
+    return grid
+
+
 def is_narrow(figure: Figure) -> bool:
     """Whether it is for a phone, where panels stand one above the other."""
     return figure.get_figwidth() < WIDTH

@@ -15,10 +15,11 @@ from netsim.report.console import show
 from netsim.report.glossary import glossary
 from netsim.report.page import Content, Listing, Page, Section, remove_page, write_page
 from netsim.report.run import curves, joining, summary
+from netsim.report.run.terminal import print_files
 from netsim.report.tables import Tabulation
-from netsim.report.text import counted, duration, number, printable
+from netsim.report.text import counted, duration, number
 
-FILES = "report.html", "result.json", "state.npz", "adapted.npz", "public", "sent.jsonl"
+FILES = "report.html result.json state.npz adapted.npz public sent.jsonl"
 LOG = (
     "sent.jsonl lists every frame that left, with its bytes. Frames are the payload, netsim's "
     "framing and whatever was sent again after a break; TLS and gRPC add to them. The phase "
@@ -35,8 +36,7 @@ def print_site(result: Result, site: SiteRun) -> None:
         *_privacy(result, site),
         *(f"warning: {warning}" for warning in result.warnings),
     )
-    stored = [name for name in FILES if result.folder and (result.folder / name).exists()]
-    print(printable(f"\nFiles in {result.folder}:\n  {'  '.join(stored)}"))
+    print_files(result, FILES)
 
 
 def draw_site_report(result: Result, site: SiteRun, folder: Path) -> list[str]:

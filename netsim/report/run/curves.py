@@ -131,7 +131,7 @@ def _draw_progress(result: Result, costs: list[str], baselines: list[str], figur
     for axes, x in zip(row, costs, strict=True):
         line(axes, result.curve, x, name, label=shorten(summary.method(result), 20))
         for baseline in baselines:
-            _baseline(axes, baseline, result.baseline_curves[baseline], x, name)
+            baseline_line(axes, baseline, result.baseline_curves[baseline], x, name)
         name_cost(axes, x, summary.clock(result))
         _mark_faults(axes, result, x)
         if result.target is not None:
@@ -140,7 +140,7 @@ def _draw_progress(result: Result, costs: list[str], baselines: list[str], figur
     legend_above(figure)
 
 
-def _baseline(axes: Axes, baseline: str, curve: Curve, x: str, name: str) -> None:
+def baseline_line(axes: Axes, baseline: str, curve: Curve, x: str, name: str) -> None:
     if x == "step" and len(curve[name]) > 1:
         line(axes, curve, x, name, label=baseline, **style.BASELINES[baseline])
     elif finite(last := curve[name][-1]):
@@ -167,7 +167,7 @@ def _draw_metrics(result: Result, metrics: list[str], figure: Figure) -> None:
             _with_crashed(axes, result.curve, x)
         for baseline, curve in result.baseline_curves.items():
             if has(curve, name) and not summary.is_zero_for(baseline, name):
-                _baseline(axes, baseline, curve, x, name)
+                baseline_line(axes, baseline, curve, x, name)
         value_axis(axes, shorten(name, 26), plotted([axes]))
         name_cost(axes, x, summary.clock(result))
         _mark_faults(axes, result, x)

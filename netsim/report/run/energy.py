@@ -20,7 +20,7 @@ from netsim.report.page import Content
 from netsim.report.run import curves, summary
 from netsim.report.run.positions import positions
 from netsim.report.tables import Tabulation
-from netsim.report.text import finite, share, shorten
+from netsim.report.text import share, shorten
 
 MOST_LINES = 5000
 NAMED = 3  # of the sites that spent most
@@ -57,8 +57,8 @@ def _draw_bought(result: Result, figure: Figure) -> None:
     look = {"label": shorten(summary.method(result), 20), "marker": "o"}
     curves.line(axes, result.curve, JOULES, name, **look)
     for baseline, curve in result.baseline_curves.items():
-        if curves.has(curve, name) and finite(last := curve[name][-1]):
-            axes.axhline(last or 0, label=baseline, **style.BASELINES[baseline])
+        if curves.has(curve, name):
+            curves.baseline_line(axes, baseline, curve, JOULES, name)
     axes.set_xlim(left=0)
     unit_axis(axes.xaxis, "energy used", ENERGY)
     value_axis(axes, shorten(name), plotted([axes]))

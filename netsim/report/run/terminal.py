@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from netsim.experiment.result import Result
 from netsim.report.console import show
 from netsim.report.run import joining, summary
 from netsim.report.tables import Tabulation
 from netsim.report.text import printable
 
-FILES = (
-    "report.html",
-    "figures",
-    "trace.json",
-    "result.json",
-    "state.npz",
-    "adapted.npz",
-    "scenario.yaml",
-)
+FILES = "report.html figures trace.json result.json state.npz adapted.npz scenario.yaml public"
 
 
 def print_result(result: Result) -> None:
@@ -36,12 +26,12 @@ def print_result(result: Result) -> None:
         *summary.privacy(result),
         *(f"warning: {warning}" for warning in result.warnings),
     )
+    print_files(result, FILES)
+
+
+def print_files(result: Result, names: str) -> None:
+    """Those that are stored. They are not wrapped, so that the path can be copied."""
     if result.folder:
-        print_files(result.folder)
-
-
-def print_files(folder: Path) -> None:
-    """Not wrapped, so that the path can be copied."""
-    paths = [folder / name for name in (*FILES, "public")]
-    names = [path.name + "/" * path.is_dir() for path in paths if path.exists()]
-    print(printable(f"\nFiles in {folder}:\n  {'  '.join(names)}"))
+        paths = [result.folder / name for name in names.split()]
+        found = [path.name + "/" * path.is_dir() for path in paths if path.exists()]
+        print(printable(f"\nFiles in {result.folder}:\n  {'  '.join(found)}"))

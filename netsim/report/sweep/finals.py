@@ -16,9 +16,9 @@ from netsim.experiment.interfaces import Chart
 from netsim.report import style
 from netsim.report.axes import (
     inches,
-    is_leftmost,
     is_narrow,
     legend_above,
+    named_rows,
     panels,
     plotted,
     value_axis,
@@ -111,17 +111,12 @@ def _draw_rows(findings: Findings, cells: list[Cell], figure: Figure) -> None:
     characters, pitch = (22, 0.32) if is_narrow(figure) else (44, 0.2)
     names = [textwrap.fill(shorten(cell.label, 40), characters) for cell in cells]
     rows, scores = np.arange(len(cells)), _scores(findings)
-    widest = inches(line for name in names for line in name.split("\n"))
-    size = {"height": 0.3 + pitch * len(cells), "left": 0.25 + widest, "gap": 0.35}
-    grid = panels(figure, len(scores) + 2, across=4 - len(scores), **size)
+    grid = named_rows(figure, len(scores) + 2, names, pitch, across=4 - len(scores))
     for axes, measure in zip(grid, (*scores, *COSTS), strict=True):
         mean, low, high = estimates(findings, cells, measure)
         axes.hlines(rows, low, high)
         axes.plot(mean, rows, "o", label="network")
         charts.mark_cut_off(axes, findings, cells, mean, rows)
-        axes.set_yticks(rows, names if is_leftmost(axes) else [""] * len(rows))
-        axes.set_ylim(len(rows) - 0.5, -0.5)
-        axes.grid(axis="y")
         if measure in COSTS:
             cost_axis(axes, "x", measure, mean)
         else:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from netsim.base.units import ENERGY, SIZE
 from netsim.experiment.interfaces import Chart
 from netsim.report import style
-from netsim.report.axes import inches, is_leftmost, legend_above, panels
+from netsim.report.axes import legend_above, named_rows
 from netsim.report.sweep import charts
 from netsim.report.sweep.findings import BYTES, JOULES, TIME_TO_TARGET, VIRTUAL_TIME, Findings
 from netsim.report.tables import Tabulation
@@ -106,11 +106,7 @@ def _draw(findings: Findings, cells: list[Cell], costs: list[str], figure: Figur
         textwrap.fill(shorten(cell.label, 40), 22) + f" ({_reached(findings, cell)})" * (not all_)
         for cell, all_ in zip(cells, whole, strict=True)
     ]
-    widest, rows = (
-        inches(line for name in names for line in name.split("\n")),
-        np.arange(len(cells)),
-    )
-    grid = panels(figure, len(costs), height=0.3 + 0.3 * len(cells), left=0.25 + widest, gap=0.35)
+    grid, rows = named_rows(figure, len(costs), names, 0.3), np.arange(len(cells))
     for axes, cost in zip(grid, costs, strict=True):
         mean, low, high = charts.estimates(findings, cells, cost)
         axes.hlines(rows, low, high, color=style.BLUE)
@@ -118,8 +114,5 @@ def _draw(findings: Findings, cells: list[Cell], costs: list[str], figure: Figur
             if np.isfinite(mean[some]).any():
                 look = {"color": style.BLUE, "mfc": fill, "label": f"reached in {label}"}
                 axes.plot(mean[some], rows[some], "o", **look)  # type: ignore[arg-type]
-        axes.set_yticks(rows, names if is_leftmost(axes) else [""] * len(rows))
-        axes.set_ylim(len(rows) - 0.5, -0.5)
-        axes.grid(axis="y")
         charts.cost_axis(axes, "x", COSTS[cost][2], mean)
     legend_above(figure)
