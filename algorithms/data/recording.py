@@ -12,7 +12,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from algorithms.data.cuts import in_batches
+from algorithms.data.cuts import BATCH, in_batches
 from algorithms.data.scale import Scale
 from netsim import InputError
 
@@ -123,8 +123,9 @@ class Recording:
             values = self.physical(slab)
             count += int(np.isnan(values).sum())
             if np.isinf(values).any():
-                first, *rest = np.argwhere(np.isinf(values))[0]
-                place = zip(self.arranged_axes, (slab.start + first, *rest), strict=True)
+                first = np.argwhere(np.isinf(values))[0]
+                first[: len(slab)] += [own.start for own in slab]
+                place = zip(self.arranged_axes, first, strict=True)
                 where = ", ".join(f"{axis} {at + 1}" for axis, at in place)
                 raise InputError(f"{self.path} has an infinite value, at {where}")
         return count
@@ -141,9 +142,16 @@ def nearest(
     return np.rint(values).clip(*limits).astype(kind)
 
 
-def slabs(array: Any) -> list[slice]:
-    """Slices of the first axis that are small enough to convert."""
-    return list(in_batches(array.shape[0], math.prod(array.shape[1:])))
+def slabs(array: Any) -> list[tuple[slice, ...]]:
+    """Indexes of parts that are small enough to convert, in order. Each keeps all the axes."""
+    shape, axis = array.shape, 0
+    while math.prod(shape[axis + 1 :]) > BATCH:
+        axis += 1
+    return [
+        (*(slice(at, at + 1) for at in place), batch)
+        for place in np.ndindex(shape[:axis])
+        for batch in in_batches(shape[axis], math.prod(shape[axis + 1 :]))
+    ]
 
 
 def spooled(shape: tuple[int, ...], kind: DTypeLike) -> np.ndarray:

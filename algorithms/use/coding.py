@@ -115,7 +115,7 @@ def encode(
                 chart = charts.some_rows(versions, given, "Some samples before and after coding")
             batches.append(batch)
         parts.append(Coded.of(given, cuts))
-        notes += given.recording.notes
+        notes += given.notes
     codes, lengths, means, errors, energies = zip(*batches, strict=True)
     joined = sparse.vstack(codes, format="csr")
     beside = {"length": np.concatenate(lengths), "mean": np.concatenate(means)}

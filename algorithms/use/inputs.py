@@ -47,6 +47,12 @@ class Input:
         return ("row", "window", "patch", "block")[len(self.layout.sides)]
 
     @property
+    def notes(self) -> list[str]:
+        """For a task that works around missing values, and says no more of them."""
+        gaps = f"{self.recording.path}: {self.missing:,} of its values are missing, and left out"
+        return [*self.recording.notes, *[gaps] * bool(self.missing)]
+
+    @property
     def unit(self) -> float:
         """How much of the file's own unit is 1 to the model: 255 for a picture of 8 bits."""
         own = self.recording

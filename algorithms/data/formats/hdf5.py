@@ -12,7 +12,7 @@ import numpy as np
 import netsim
 from algorithms.data.formats import starts_with, suffix
 from algorithms.data.formats.arrays import Bare, InArrays, as_stored, chosen, name_of
-from algorithms.data.recording import IN_MEMORY, Recording, copied, slabs
+from algorithms.data.recording import IN_MEMORY, Recording, slabs, spooled
 from algorithms.data.scale import Scale
 from algorithms.data.selection import Selection
 from netsim import Arrays, InputError
@@ -64,7 +64,8 @@ class Hdf5(Bare):
                 values, name = values.T, name.replace(".", "/")
         with netsim.require("h5py", "hdf5").File(path, "r+" if own else "w") as file:
             data = file[name] if own else file.create_dataset(name, values.shape, values.dtype)
-            for slab in slabs(values):
+            # All at once, each compressed chunk is written only once.
+            for slab in [()] if values.flags.c_contiguous else slabs(values):
                 data[slab] = values[slab]
 
 
@@ -72,4 +73,5 @@ def _values(path: Path, data: Any) -> np.ndarray:
     """Mapped, if they are many and lie in one piece."""
     if data.nbytes > IN_MEMORY and (offset := data.id.get_offset()) is not None:
         return np.memmap(path, data.dtype, "r", offset, data.shape)
-    return copied(data)
+    data.read_direct(values := spooled(data.shape, data.dtype))
+    return values

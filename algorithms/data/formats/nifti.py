@@ -40,7 +40,7 @@ class Nifti(Format):
             unscaled = nibabel.arrayproxy.ArrayProxy(path, layout, mmap=False, keep_file_open=True)
             values = spooled(data.shape[::-1], data.dtype).T
             for slab in slabs(values.T):
-                values[..., slab] = unscaled[..., slab]
+                values[..., *slab[::-1]] = unscaled[..., *slab[::-1]]
         return Recording(
             path,
             values,

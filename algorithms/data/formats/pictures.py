@@ -152,7 +152,7 @@ def as_stored(recording: Recording, metadata: Mapping[str, Any]) -> np.ndarray:
         if recording.hidden is None:  # what was hidden has been filled in
             opaque = 1 if alpha.dtype.kind == "f" else np.iinfo(alpha.dtype).max
             for slab in slabs(pixels):
-                pixels[slab, ..., -1:][alpha[slab] == 0] = opaque
+                pixels[..., -1:][slab][alpha[slab] == 0] = opaque
     if turn := TURNS.get(metadata.get("orientation", 1)):
         swap, down, across = turn
         pixels = pixels[..., ::down, ::across, :]

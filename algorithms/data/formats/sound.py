@@ -121,7 +121,7 @@ def _is_own(recording: Recording, path: Path) -> bool:
     return kind == CONTAINERS.get(suffix(path)) and (kind != "FLAC" or bool(chunks(recording.path)))
 
 
-def _encode(recording: Recording, file: Any, container: str, parts: list[slice]) -> None:
+def _encode(recording: Recording, file: Any, container: str, parts: list[tuple]) -> None:
     subtype, channels = _subtype(recording, container), recording.arranged().shape[-1]
     rate = round(recording.rate or 0)
     with _soundfile().SoundFile(file, "w", rate, channels, subtype, format=container) as sound:
@@ -131,7 +131,7 @@ def _encode(recording: Recording, file: Any, container: str, parts: list[slice])
             sound.write(_block(recording, slab, BITS.get(subtype)))
 
 
-def _block(recording: Recording, slab: slice, bits: int | None) -> np.ndarray:
+def _block(recording: Recording, slab: tuple, bits: int | None) -> np.ndarray:
     return recording.arranged()[slab] << _spare(bits) if bits else recording.physical(slab)
 
 
@@ -153,7 +153,7 @@ def _tags_lost(recording: Recording, container: str) -> set[str]:
     """By trial, since libsndfile reads only some tags, and writes fewer to some containers."""
     if container in LOSSY.values():
         return set()  # which is refused as it is
-    _encode(recording, trial := io.BytesIO(), container, [slice(1)])
+    _encode(recording, trial := io.BytesIO(), container, [(slice(1),)])
     trial.seek(0)
     with _soundfile().SoundFile(trial) as sound:
         kept = "\n".join(sound.copy_metadata().values())

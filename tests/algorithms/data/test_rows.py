@@ -3,6 +3,7 @@
 import copy
 import pickle
 import tracemalloc
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -12,8 +13,9 @@ from PIL import Image
 from sklearn.feature_extraction.image import reconstruct_from_patches_2d
 
 import netsim
-from algorithms.data.cuts import Cuts
+from algorithms.data.cuts import BATCH, Cuts
 from algorithms.data.preparation import Preparation
+from algorithms.data.recording import Recording, slabs
 from algorithms.data.rows import Rows
 from algorithms.models.sparse import Sparse
 from netsim import InputError, Setting
@@ -156,3 +158,20 @@ def test_the_preparation_of_a_result_that_kept_none_comes_from_its_scenario():
     del result.arrays["preparation"]
     assert Preparation.of(result) == kept
     assert len(kept.offset) == 64
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 1000, 700), (2, 2**21 + 1), (5,)])
+def test_no_slab_is_large_however_short_the_first_axis(shape):
+    counts = np.zeros(shape, "u1")
+    for slab in slabs(counts):
+        assert counts[slab].ndim == len(shape)
+        assert counts[slab].size <= BATCH
+        counts[slab] += 1
+    assert (counts == 1).all()
+
+
+def test_an_infinite_value_is_placed_in_any_slab():
+    values = np.zeros((2, 3, 1000, 700), "f2")
+    values[1, 2, 900, 5] = np.inf
+    with pytest.raises(InputError, match="at time 2, z 3, y 901, x 6, channel 1"):
+        Recording(Path("x"), values, ("time", "z", "y", "x")).count_missing()
