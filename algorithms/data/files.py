@@ -194,7 +194,8 @@ class Files(Layout, netsim.DataSource):
         sheets = list(held.values())
         if not _on_a_worker(setting):
             if not any(map(len, sheets)):
-                raise InputError("no site's file holds a sample")
+                first = "".join(f"{sheet.path} holds no samples, and " for sheet in sheets[:1])
+                raise InputError(f"{first}no site's file has any")
         elif not (self._stated_dim or any(sheet.dim for sheet in sheets)):
             # Its sites hold nothing, yet need a sample's length: another file may be at hand.
             others = (read(index) for index, path in paths.items() if path.exists())

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import fnmatch
+from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from netsim.base import limits
 from netsim.base.errors import InputError, require, suggest
@@ -11,6 +13,9 @@ from netsim.files import arrays, delimited
 from netsim.files.arrays import Arrays as Arrays
 from netsim.files.cells import Table as Table
 from netsim.files.reading import reading, suffix
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _OTHER_FORMATS = (".xls", ".ods", ".h5", ".hdf5", ".json", ".zip", ".pkl", ".pickle")
 WORKBOOK_GROWTH = 100  # bytes of memory for a byte of the zipped file
@@ -48,14 +53,11 @@ class TableFormat(delimited.TextFormat):
 
     def _sheet(self, path: Path, name: str | None) -> Table:
         """Its cells are taken as text, so titles and headings are found as in any table."""
-        import pandas as pd
-
-        require("openpyxl", "excel")
         limits.fit_in_memory(WORKBOOK_GROWTH * path.stat().st_size, f"reading {path}")
-        sheets = pd.read_excel(
-            path, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-        )
-        names = [own for own, cells in sheets.items() if cells.size] or list(sheets)[:1]
+        sheets = _sheets(path)
+        names = [own for own, cells in sheets.items() if cells.notna().any(axis=None)] or list(
+            sheets
+        )[:1]
         names = names if name is None else fnmatch.filter(sheets, name)
         if not names:
             raise InputError(f"{path} has no sheet {name!r}; {suggest(name or '', sheets)}")
@@ -63,9 +65,26 @@ class TableFormat(delimited.TextFormat):
             raise InputError(f"{path} has the sheets {', '.join(names)}; name one as `variable`")
         mark = self.decimal or "."  # of numbers that were typed in as text
         form = self.model_copy(update={"separator": ",", "decimal": mark})
-        cells = sheets[names[0]].map(
-            lambda cell: str(cell).replace(".", mark) if isinstance(cell, float) else cell
+        cells = (
+            sheets[names[0]]
+            .fillna("")
+            .map(
+                lambda cell: str(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
+            )
         )
         table = delimited.parse(cells.to_csv(header=False, index=False), path, form)
         table.sheet = names[0]
         return table
+
+
+def _sheets(path: Path) -> dict[str, DataFrame]:
+    """pandas' own reader would take an error such as #DIV/0! for a missing value."""
+    import pandas as pd
+
+    load = require("openpyxl", "excel").load_workbook
+    with closing(load(path, read_only=True, data_only=True, keep_links=False)) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # which some programs state wrongly
+        sheets = {own.title: pd.DataFrame(own.values, dtype=object) for own in book.worksheets}
+    # Rows below a table may be stored for their formatting alone.
+    return {name: cells.loc[: cells.last_valid_index()] for name, cells in sheets.items()}

@@ -1,4 +1,4 @@
-"""Excel's workbooks. They are read through pandas, and new ones are written through openpyxl."""
+"""Excel's workbooks. A new one is written through openpyxl, which also reads them."""
 
 from __future__ import annotations
 

@@ -256,6 +256,20 @@ def test_formulas_stay_but_their_results_would_be_those_of_the_old_values():
         rewritten("summed.xlsx", "out.xlsx", ROWS, lambda old: old + 1, lossy=True)
 
 
+def test_an_error_in_a_workbook_is_no_missing_value():
+    workbook("ab", (1.5, "#N/A"), (2.5, 3))
+    assert np.isnan(reading.read(Path("x.xlsx"), Layout()).values[0, 1])
+    workbook("ab", (1.5, 2), (2.5, "#DIV/0!"))
+    with pytest.raises(InputError, match=r"row 3, column 2 \(b\): '#DIV/0!' is not a finite"):
+        reading.read(Path("x.xlsx"), Layout())
+
+
+def test_a_gap_in_a_workbooks_signal_is_filled_in_its_own_row():
+    workbook((), ("a",), (1.5,), (), (2.5,), (3.5,), (None,))
+    out = rewritten("x.xlsx", "out.xlsx", WINDOW, lambda old: np.nan_to_num(old, nan=2))
+    assert cells(out) == [("a",), (1.5,), (2,), (2.5,), (3.5,), (None,)]
+
+
 def test_parquet_keeps_what_its_schema_states():
     table = pyarrow.table({"a": [1.5, 2], "b": [3.5, 4]}, metadata={"probe": "7"})
     pyarrow.parquet.write_table(table, "x.parquet")

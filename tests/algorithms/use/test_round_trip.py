@@ -21,6 +21,7 @@ from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 from pydicom.data import get_testdata_file
 
 from algorithms.data import writing
+from algorithms.data.files import Files
 from algorithms.data.formats import every_format, suffix
 from algorithms.data.gathering import read_sheet
 from algorithms.data.layout import Layout
@@ -29,7 +30,8 @@ from algorithms.models.sparse import Sparse
 from algorithms.use.inputs import Reader
 from algorithms.use.repairing import Repair
 from algorithms.use.trained import Coding, Trained
-from netsim import InputError
+from netsim import InputError, Setting
+from netsim.experiment.interfaces import Evaluation
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 PATCH, WINDOW, ROWS = {"patch": (2, 2)}, {"window": 4}, {}
@@ -516,6 +518,8 @@ def test_a_damaged_file_is_named(name, kept, tmp_path):
     damaged.write_bytes(damaged.read_bytes()[: int(kept * damaged.stat().st_size)])
     with pytest.raises(InputError, match=str(file)):
         next(reader(keys)[1].read(file))
+    with pytest.raises(InputError, match=str(file)):
+        Files.parse({"path": {"a": file}, **keys}).load(Setting(("a",), 1, Evaluation(), [0]))
 
 
 @pytest.mark.parametrize("name", LIBRARIES)
