@@ -83,8 +83,9 @@ def _sheets(path: Path) -> dict[str, DataFrame]:
 
     load = require("openpyxl", "excel").load_workbook
     with closing(load(path, read_only=True, data_only=True, keep_links=False)) as book:
+        sheets = {}
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # which some programs state wrongly
-        sheets = {own.title: pd.DataFrame(own.values, dtype=object) for own in book.worksheets}
-    # Rows below a table may be stored for their formatting alone.
-    return {name: cells.loc[: cells.last_valid_index()] for name, cells in sheets.items()}
+            cells = pd.DataFrame([dict(enumerate(row)) for row in sheet.values], dtype=object)
+            sheets[sheet.title] = cells.loc[: cells.last_valid_index()]  # rows below are formatting
+    return sheets

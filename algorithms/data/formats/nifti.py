@@ -40,7 +40,7 @@ class Nifti(Format):
             unscaled = nibabel.arrayproxy.ArrayProxy(path, layout, mmap=False, keep_file_open=True)
             values = spooled(data.shape[::-1], data.dtype).T
             for slab in slabs(values.T):
-                values[..., *slab[::-1]] = unscaled[..., *slab[::-1]]
+                values.T[slab] = unscaled[..., *slab[::-1]].T
         return Recording(
             path,
             values,

@@ -267,7 +267,7 @@ def test_an_error_in_a_workbook_is_no_missing_value():
 def test_a_gap_in_a_workbooks_signal_is_filled_in_its_own_row():
     workbook((), ("a",), (1.5,), (), (2.5,), (3.5,), (None,))
     out = rewritten("x.xlsx", "out.xlsx", WINDOW, lambda old: np.nan_to_num(old, nan=2))
-    assert cells(out) == [("a",), (1.5,), (2,), (2.5,), (3.5,), (None,)]
+    assert cells(out) == [("a",), (1.5,), (2,), (2.5,), (3.5,)]
 
 
 def test_parquet_keeps_what_its_schema_states():
