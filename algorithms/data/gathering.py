@@ -24,11 +24,12 @@ def read_sheet(path: Path, layout: Layout, private: bool = False) -> Sheet:
     if path.is_dir():
         sheet = _folder(Folder(path, layout), layout, private)
     else:
-        sheet = _sheet(read(path, layout), layout, Path(path.name))
+        sheet = _sheet(recording := read(path, layout), layout, Path(path.name))
         if len(sheet) and not (layout.sides or sheet.of_samples):
+            kind = "volume" if "z" in recording.axes else "picture"
             raise InputError(
-                f"{path} is one picture; set `patch` to cut it into samples, "
-                "or name a folder in which each picture is a sample"
+                f"{path} is one {kind}; set `patch` to cut it into samples, "
+                f"or name a folder in which each {kind} is a sample"
             )
     for key in ("site", "person"):
         if len(sheet) and getattr(layout, key) is not None and key not in sheet.tags:

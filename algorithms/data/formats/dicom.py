@@ -98,7 +98,7 @@ class Dicom(Format):
         if not isinstance(recording.source, InDicom):
             raise Unfit("is written only from DICOM, since it needs a patient and a study")
         if recording.other_files and path.name != recording.path.name:
-            raise Unfit("is one file, where a series needs a folder")
+            raise InputError(f"{path.name} is one file, but a series needs a folder; name one")
         if next(iter(recording.source.headers.values())).BitsAllocated == 1:
             raise Unfit("is not written with pixels of one bit")
         return set()

@@ -67,6 +67,14 @@ def test_a_series_is_one_volume_in_its_own_units(slopes):
     assert (data.groups(0).tolist(), len(data.files)) == ([0], 4)
 
 
+def test_a_series_is_not_restored_into_one_file():
+    series("ct", np.zeros((2, 8, 8)), [1, 1])
+    with pytest.raises(
+        InputError, match=r"out\.dcm is one file, but a series needs a folder; name"
+    ):
+        command("apply cosine ct --task denoise --out out.dcm")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("slopes", [[1] * 25, np.linspace(0.5, 2, 25).round(2)])
 def test_a_restored_series_is_derived_and_has_new_identifiers(slopes):
