@@ -99,12 +99,15 @@ class Codes:
 
     def error_without(self, k: int) -> np.ndarray:
         """The residual of the samples that use atom k, with its part added back."""
-        return self._kernels.add_back(self.residual, *self._users(k), self.atoms[k])
+        starts, users, weights = self._by_atom
+        error = np.empty((starts.item(k + 1) - starts.item(k), self.atoms.shape[1]))
+        self._kernels.add_back(self.residual, starts, users, weights, self.atoms, k, error)
+        return error
 
     def refit(self, k: int, atom: np.ndarray, error: np.ndarray) -> None:
         """Replace atom k, and set its coefficients to the projections of `error` on it."""
-        self._kernels.take_out(self.residual, *self._users(k), atom, error)
         self.atoms[k] = atom
+        self._kernels.take_out(self.residual, *self._by_atom, self.atoms, k, error)
 
     def pull(self) -> tuple[np.ndarray, np.ndarray]:
         """For each atom: the sum of residuals times its coefficients, and of their squares."""
@@ -121,8 +124,3 @@ class Codes:
     @cached_property
     def _by_atom(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self._kernels.by_atom(self.chosen, self.coefficients, len(self.atoms))
-
-    def _users(self, k: int) -> tuple[np.ndarray, np.ndarray]:
-        starts, users, weights = self._by_atom
-        first, end = starts.item(k), starts.item(k + 1)
-        return users[first:end], weights[first:end]

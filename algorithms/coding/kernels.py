@@ -123,26 +123,37 @@ def by_atom(
 
 @kernel(fastmath=FAST)
 def add_back(
-    left: np.ndarray, users: np.ndarray, weights: np.ndarray, atom: np.ndarray
-) -> np.ndarray:
-    error = np.empty((len(users), len(atom)))
-    for row, s in enumerate(users):
-        for n in range(len(atom)):
-            error[row, n] = left[s, n] + weights[row] * atom[n]
-    return error
+    left: np.ndarray,
+    starts: np.ndarray,
+    users: np.ndarray,
+    weights: np.ndarray,
+    atoms: np.ndarray,
+    k: int,
+    error: np.ndarray,
+) -> None:
+    for row in range(len(error)):
+        s, weight = users[starts[k] + row], weights[starts[k] + row]
+        for n in range(error.shape[1]):
+            error[row, n] = left[s, n] + weight * atoms[k, n]
 
 
 @kernel(fastmath=FAST)
 def take_out(
-    left: np.ndarray, users: np.ndarray, weights: np.ndarray, atom: np.ndarray, error: np.ndarray
+    left: np.ndarray,
+    starts: np.ndarray,
+    users: np.ndarray,
+    weights: np.ndarray,
+    atoms: np.ndarray,
+    k: int,
+    error: np.ndarray,
 ) -> None:
-    for row, s in enumerate(users):
-        weight = 0.0
-        for n in range(len(atom)):
-            weight += error[row, n] * atom[n]
-        weights[row] = weight
-        for n in range(len(atom)):
-            left[s, n] = error[row, n] - weight * atom[n]
+    for row in range(starts[k + 1] - starts[k]):
+        s, weight = users[starts[k] + row], 0.0
+        for n in range(left.shape[1]):
+            weight += error[row, n] * atoms[k, n]
+        weights[starts[k] + row] = weight
+        for n in range(left.shape[1]):
+            left[s, n] = error[row, n] - weight * atoms[k, n]
 
 
 @kernel(fastmath=FAST)
@@ -250,9 +261,9 @@ def helpers(
     size, dim = atoms.shape
     gains, found, line = np.zeros(size), np.zeros((size, dim)), np.empty(dim)
     for k in range(size):
-        first, end = starts[k], starts[k + 1]
         atom, longest = atoms[k], 0.0
-        weighted = add_back(left, users[first:end], weights[first:end], atom)
+        weighted = np.empty((starts[k + 1] - starts[k], dim))
+        add_back(left, starts, users, weights, atoms, k, weighted)
         for row in range(len(weighted)):
             coefficient = _dot(weighted[row], atom)
             for n in range(dim):
@@ -284,16 +295,14 @@ def likeness(atoms: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath=FAST)
-def oriented(z: np.ndarray, otherwise: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The direction of z, or of `otherwise` if z is zero, signed to agree with `reference`."""
-    q = np.empty(len(z))
+def oriented(z: np.ndarray, otherwise: np.ndarray, reference: np.ndarray, q: np.ndarray) -> None:
+    """Set q to the direction of z, or of `otherwise` if z is zero, on the side of `reference`."""
     normalise(z, q)
     if _dot(q, q) == 0:
         normalise(otherwise, q)
     if not _dot(q, reference) >= 0:
         for n in range(len(q)):
             q[n] = -q[n]
-    return q
 
 
 @kernel(fastmath=FAST)

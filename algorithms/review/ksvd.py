@@ -89,7 +89,9 @@ class KSVD(DictionaryLearner, Renewing):
         self, z: np.ndarray, old: np.ndarray, start: np.ndarray, reference: np.ndarray
     ) -> np.ndarray:
         """z at unit length, on the side of `reference`. If z is zero, nobody used the atom."""
-        return coding.compiled().oriented(z, start if self.replace_atoms else old, reference)
+        atom = np.empty(len(z))
+        coding.compiled().oriented(z, start if self.replace_atoms else old, reference, atom)
+        return atom
 
     def traffic(self, topology: Topology, task: Representation) -> Traffic | None:
         return Traffic(0, 0)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -82,14 +84,23 @@ def progress_bars(shown: bool = True) -> Iterator[Progress]:
         progress.TimeRemainingColumn(elapsed_when_finished=True),
         console=console,
         transient=True,
+        auto_refresh=False,  # its thread would stand in the way of a fork
         disable=not (shown and console.is_terminal),
     )
     stages: dict[str, progress.TaskID] = {}
 
+    drawn, owner = 0.0, os.getpid()
+
     def update(stage: str, done: float, total: float | None) -> None:
+        nonlocal drawn
+        if os.getpid() != owner:
+            return
         if stage not in stages:
             stages[stage] = bars.add_task(printable(Path(stage).name), total=total)
         bars.update(stages[stage], completed=done, total=total)
+        if time.monotonic() > drawn + 0.1:
+            drawn = time.monotonic()
+            bars.refresh()
 
     with bars:
         yield update

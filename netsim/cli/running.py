@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from netsim.base.beside import on_spare_cores
 from netsim.base.errors import InputError
 from netsim.cli import common, deploying, sweeping
 from netsim.cli.common import File, Overwrite, Settings
@@ -80,11 +81,12 @@ def run(
             print(f"note: going on {place}", file=sys.stderr)
         for warning in experiment.forecast():
             print(printable(f"warning: {warning}"), file=sys.stderr)
-        with common.progress_bars(shown=not (verbose or log_json)) as progress:
+        with on_spare_cores(), common.progress_bars(shown=not (verbose or log_json)) as progress:
             result = experiment.run(progress, window if trace else None, checkpoints=checkpoints)
     gc.freeze()  # or drawing sets off collections that walk all of numba's objects
     try:
-        destination.publish(result)
+        with on_spare_cores():
+            destination.publish(result)
     finally:
         print_result(result)
     if checkpoints.path.exists():

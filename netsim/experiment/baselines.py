@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from netsim.base.beside import Beside
+from netsim.base.errors import RunError
 from netsim.emulator.outcome import Record
 from netsim.experiment.evaluator import Evaluator
 from netsim.experiment.interfaces import Algorithm, Recorded
 from netsim.experiment.observer import FINAL_SITES, Curve, StepObserver, watching_order
+
+if TYPE_CHECKING:
+    from netsim.experiment.checkpoint_file import CheckpointFile
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,52 @@ class Baseline:
     virtual_time_s: float  # of computing; moving the data is not in it
     states: dict[int, Recorded]  # of the centralized run, by step
     last: dict[int, Recorded] | None = None  # of each site that learned alone, by index
+
+
+class LoneBaselines:
+    """Those of one run. `local` takes the longest, and goes on beside the run if a core is spare.
+
+    `run(name, centralized)` makes one. `done` has those that are known, and gets the others.
+    """
+
+    def __init__(
+        self, run: Callable[[str, Baseline | None], Baseline], done: dict[str, Baseline]
+    ) -> None:
+        self.done, self.warnings, self._run = done, list[str](), run
+        self._local: Beside[Baseline] | None = None
+
+    def start(self, names: Iterable[str], checkpoints: CheckpointFile | None) -> None:
+        if checkpoints:
+            checkpoints.baselines = self.done  # so a later one goes into the run's next checkpoint
+        for name in [name for name in names if name not in self.done]:
+            beside = Beside(functools.partial(self._make, name)) if name == "local" else None
+            if beside and beside.is_started:
+                self._local = beside
+                continue
+            self._take(name, None)
+            if checkpoints:
+                checkpoints.write(checkpoints.checkpoint)
+
+    def collect(self, wait: bool) -> None:
+        """Take the one that went on beside the run, if it is ready or is to be waited for."""
+        if self._local and (wait or self._local.is_ready):
+            answer = self._local.answer()
+            if answer or wait:  # if the fork has failed, making it here must wait for the run's end
+                self._local = None
+                self._take("local", answer)
+
+    def close(self) -> None:
+        if self._local:
+            self._local.close()
+
+    def _make(self, name: str) -> Baseline:
+        return self._run(name, self.done.get("centralized"))
+
+    def _take(self, name: str, made: Baseline | None) -> None:
+        try:
+            self.done[name] = made or self._make(name)
+        except RunError as error:
+            self.warnings.append(f"the {name} baseline failed: {str(error).splitlines()[-1]}")
 
 
 def run_baseline(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.metadata
 import platform
@@ -24,7 +25,7 @@ from netsim.emulator.injector import aim
 from netsim.emulator.interrupts import deferring_interrupts
 from netsim.emulator.outcome import Outcome, Record
 from netsim.emulator.trace import TraceWindow
-from netsim.experiment.baselines import Baseline, run_baseline
+from netsim.experiment.baselines import Baseline, LoneBaselines, run_baseline
 from netsim.experiment.checkpoint_file import CheckpointFile
 from netsim.experiment.clock import ClockObserver
 from netsim.experiment.evaluator import Evaluator, named_files, sha256
@@ -141,21 +142,28 @@ class Experiment:
     ) -> Result:
         """The result, however the run ends. `known` holds baselines that need not run again."""
         started = time.perf_counter()
+        known = dict(known or {}) | (checkpoints.baselines if checkpoints else {})
+        lone = LoneBaselines(functools.partial(self.baseline, progress=progress), known)
+        with contextlib.closing(lone):
+            result = self._run(lone, progress, checkpoints, {"trace": trace, "tap": tap})
+        result.wall_time_s = time.perf_counter() - started
+        if self.error:
+            self.error.result = result
+        return result
+
+    def _run(
+        self,
+        lone: LoneBaselines,
+        progress: Progress,
+        checkpoints: CheckpointFile | None,
+        watching: dict[str, Any],
+    ) -> Result:
         scenario, algorithm = self.scenario, self.scenario.algorithm
-        baselines, warnings, interrupted = dict(known or {}), list(self.warnings), False
-        baselines |= checkpoints.baselines if checkpoints else {}
-        for name in scenario.lone_baselines:
-            try:
-                if name not in baselines:
-                    baselines[name] = self.baseline(name, baselines.get("centralized"), progress)
-                    if checkpoints:
-                        checkpoints.baselines = baselines
-                        checkpoints.write(checkpoints.checkpoint)
-            except RunError as error:
-                warnings.append(f"the {name} baseline failed: {str(error).splitlines()[-1]}")
-            except KeyboardInterrupt:
-                interrupted = True
-                break
+        baselines, interrupted = lone.done, False
+        try:
+            lone.start(scenario.lone_baselines, checkpoints)
+        except KeyboardInterrupt:
+            interrupted = True
         reference = baselines["centralized"].states if "centralized" in baselines else None
         goal = scenario.evaluation.target
         headline, better = self.evaluator.ask(attrgetter("headline", "higher_is_better"))
@@ -174,13 +182,21 @@ class Experiment:
             observer(index, record)
             if observer.front > front:
                 progress(algorithm.kind, observer.front + 1, steps)
+                lone.collect(wait=False)
 
-        watching = {"observer": observe, "trace": trace, "tap": tap}
         with one_blas_thread():
             progress(algorithm.kind, 0, steps)
-            outcome = self._execute(observer, interrupted, checkpoints, watching)
-            warnings += checkpoints.warnings if checkpoints else ()
-            outcome, scores = self._score(outcome, observer, warnings)
+            outcome = self._execute(
+                observer, interrupted, checkpoints, watching | {"observer": observe}
+            )
+            later: list[str] = []
+            outcome, scores = self._score(outcome, observer, later)
+            try:
+                lone.collect(wait=outcome.status != "interrupted")
+            except KeyboardInterrupt:
+                outcome = replace(outcome, status="interrupted")
+            saving = checkpoints.warnings if checkpoints else ()
+            warnings = [*self.warnings, *lone.warnings, *saving, *later]
             if SHIPPING in scenario.baselines and outcome.status != "interrupted":
                 progress(SHIPPING, 0, None)
                 baselines |= self._shipping(outcome.ledger.bytes.wire, warnings)
@@ -192,9 +208,6 @@ class Experiment:
                 joining.add_to(result, range(self.topology.sites))
         result.warnings += observed(scenario, result, outcome, steps)
         result.warnings += sensor_warnings(scenario.links, self.topology, outcome)
-        result.wall_time_s = time.perf_counter() - started
-        if self.error:
-            self.error.result = result
         return result
 
     def _joining(

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from netsim.base.beside import shared_out
 from netsim.experiment.evaluator import Evaluator
 from netsim.experiment.interfaces import Adapted, Recorded, Task
 from netsim.experiment.result import Result
@@ -69,10 +70,16 @@ def judge_sites(
         return joining
     holders = sorted(shared.keys() - evaluator.setting.without_data)
     states = {"alone": dict(alone), "shared": dict(shared), "adapted": dict[int, Recorded]()}
-    for done, index in enumerate(holders if adapt else ()):
+
+    def at_home(done: int, index: int) -> tuple[Recorded, Adapted]:
         progress(done, len(holders))
-        at_home = functools.partial(_adapt, index, shared[index], alone.get(index))
-        states["alone"][index], adapted = evaluator.at(index, at_home)
+        return evaluator.at(
+            index, functools.partial(_adapt, index, shared[index], alone.get(index))
+        )
+
+    jobs = [functools.partial(at_home, *pair) for pair in enumerate(holders) if adapt]
+    for index, (lone, adapted) in zip(holders, shared_out(jobs), strict=False):
+        states["alone"][index] = lone
         states["adapted"][index] = adapted.state
         joining.columns.setdefault("chosen", {})[index] = adapted.chosen
         for name, array in adapted.state.items():

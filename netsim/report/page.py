@@ -6,14 +6,15 @@ import base64
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
+from netsim.base.beside import shared_out
 from netsim.base.errors import InputError
 from netsim.base.writing import write_text
 from netsim.experiment.interfaces import Chart
@@ -65,7 +66,7 @@ class Page:
 def write_page(page: Page, folder: Path) -> list[str]:
     """Write report.html, and each chart to figures/. Returns what could not be drawn, and why."""
     renderer = _Renderer(folder / "figures")
-    sections = [(section.title, renderer.blocks(section)) for section in page.sections]
+    sections = renderer.sections(page.sections)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -125,38 +126,55 @@ class _Renderer:
         self._folder = folder
         self._names: set[str] = set()
 
-    def blocks(self, section: Section) -> list[dict[str, Any]]:
+    def sections(self, sections: Sequence[Section]) -> list[tuple[str, list[dict[str, Any]]]]:
+        listed = [(section.title, self._blocks(section)) for section in sections]
+        figures = [it for _, blocks in listed for it in blocks if it["kind"] == "Chart"]
+        jobs = [partial(_draw, it["block"], self._folder / it["name"]) for it in figures]
+        for figure, drawn in zip(figures, shared_out(jobs), strict=True):
+            if isinstance(drawn, str):
+                self.problems.append(drawn)
+                figure.clear()
+            else:
+                figure |= drawn
+        return [(title, list(filter(None, blocks))) for title, blocks in listed]
+
+    def _blocks(self, section: Section) -> list[dict[str, Any]]:
         shown: list[dict[str, Any]] = []
-        with self._trying(f"part of {section.title!r}"):
+        try:
             for block in section.blocks:
                 if isinstance(block, Chart):
-                    with self._trying(f"the figure {block.name!r}"):
-                        shown.append(self._figure(block))
+                    shown.append({"kind": "Chart", "block": block, "name": self._name(block)})
                 elif not isinstance(block, Tabulation) or block.rows:
                     shown.append({"kind": type(block).__name__, "block": block})
+        except Exception as error:
+            self.problems.append(_problem(f"part of {section.title!r}", error))
         return shown
 
-    def _figure(self, chart: Chart) -> dict[str, Any]:
+    def _name(self, chart: Chart) -> str:
         name = re.sub(r"[^\w-]", "_", chart.name)[:60] or "figure"
         while name.casefold() in self._names:
             name += "_"
         self._names.add(name.casefold())
-        charts.save(chart, self._folder / name)
-        files = {form: (self._folder / f"{name}.{form}").read_bytes() for form in charts.FORMATS}
-        downloads = {
-            form: _embedded(files[form], media) if len(files[form]) <= LARGEST_DOWNLOAD else None
-            for form, media in charts.FORMATS.items()
-        }
-        form = "svg" if downloads["svg"] else "png"
-        image = downloads[form] or _embedded(files[form], charts.FORMATS[form])
-        narrow = (drawn := charts.for_phone(chart, form)) and _embedded(drawn, charts.FORMATS[form])
-        shown = {"name": name, "image": image, "narrow": narrow, "downloads": downloads}
-        return {"kind": "Chart", "block": chart, **shown}
+        return name
 
-    @contextmanager
-    def _trying(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            self.problems.append(f"{what} could not be drawn: {cause}")
+
+def _draw(chart: Chart, stem: Path) -> dict[str, Any] | str:
+    """Save its files, and return what the page needs of them, or else what went wrong."""
+    try:
+        charts.save(chart, stem)
+        files = {form: stem.with_suffix(f".{form}").read_bytes() for form in charts.FORMATS}
+    except Exception as error:
+        return _problem(f"the figure {chart.name!r}", error)
+    downloads = {
+        form: _embedded(files[form], media) if len(files[form]) <= LARGEST_DOWNLOAD else None
+        for form, media in charts.FORMATS.items()
+    }
+    form = "svg" if downloads["svg"] else "png"
+    image = downloads[form] or _embedded(files[form], charts.FORMATS[form])
+    narrow = (drawn := charts.for_phone(chart, form)) and _embedded(drawn, charts.FORMATS[form])
+    return {"image": image, "narrow": narrow, "downloads": downloads}
+
+
+def _problem(what: str, error: Exception) -> str:
+    cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return f"{what} could not be drawn: {cause}"

@@ -91,13 +91,13 @@ class HeardOfSome(Heard):
         )
 
     def by_sender(self) -> dict[Hashable, Any]:
-        rows = self._received
+        rows: Any = self._received
         if type(rows) is not np.ndarray:
             return super().by_sender()
         return dict(zip(self.senders, map(np.array, rows), strict=True))
 
     def into_dict(self) -> dict[Hashable, Any]:
-        rows = self._received
+        rows: Any = self._received
         if type(rows) is not np.ndarray or rows.ndim < 2:
             return self.by_sender()
         return dict(zip(compress(self._neighbors, self._came), rows, strict=False))

@@ -128,7 +128,7 @@ class WholeCall(ABC):
         They go to the call's own account at its own size, unless others are given `instead`.
         """
         network, (account, size) = self._network, instead or (self.account, self.size)
-        values = np.empty((len(times), 0)) if values is None else values
+        values = network.no_values if values is None else values
         if not (passed := network.make_pass(times, values, rounds, size, single)):
             raise OrderMatters
         self._latest, mishaps = max(self._latest, passed[0]), passed[1]

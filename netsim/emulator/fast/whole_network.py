@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from netsim.base.compiling import unchecked
@@ -10,7 +12,7 @@ from netsim.emulator.fast import passes
 from netsim.emulator.transport import Transport
 from netsim.site.port import View
 
-DENSE_UP_TO = 1000  # sites
+DENSE_UP_TO, FEW = 1000, 128  # sites
 
 
 class WholeNetwork:
@@ -45,6 +47,8 @@ class WholeNetwork:
         self._plain = not (shared or special or self._stateful or self._patience)
         self._uneventful = np.zeros((0, topology.links), np.int64)
         self._none_missing = np.zeros(topology.links, bool)
+        self.no_values = np.empty((topology.sites, 0))
+        self._power = functools.lru_cache(8)(functools.partial(np.linalg.matrix_power, dense))
         empty = self._uneventful
         self.count = unchecked(passes.count, empty, self.graph.starts, 0, 0, empty)
 
@@ -60,16 +64,25 @@ class WholeNetwork:
         """Turn entries into exits, and average the values. Returns its end, and its mishaps."""
         graph, wires, links = self.graph, self.transport.wires.arrays, len(self.graph.in_key)
         if self._plain and not single:
+            at_once = self.at_once(rounds) if values.size and np.isfinite(values).all() else None
             mishaps = np.empty((1, links), np.int64) if self._loss else self._uneventful
             link = self._span, self._loss, round((size + self._header) * self._per_byte)
-            work = times, values, rounds, mishaps
+            work = times, values if at_once is None else self.no_values, rounds, mishaps
             over_at = passes.over_plain_links(graph, wires.number, wires.free_at, *link, *work)
             if over_at != passes.GAVE_UP:
+                if at_once is not None:
+                    values[:] = at_once @ values
                 return over_at, mishaps
         mishaps = np.zeros((4, links), np.int64)
         work = times, values, rounds, mishaps
         over_at = passes.over_any_links(graph, wires, size, self._patience, single, *work)
         return None if over_at == passes.GAVE_UP else (over_at, mishaps)
+
+    def at_once(self, rounds: int) -> np.ndarray | None:
+        """The weights of so many rounds in one matrix, where nothing is lost and that is cheap."""
+        if not self._plain or self._loss or rounds < 2 or not 0 < len(self.graph.dense) <= FEW:
+            return None
+        return self._power(rounds)
 
     def missing(self, mishaps: np.ndarray) -> np.ndarray:
         """Which links, in order of their receivers, dropped the message of one round."""

@@ -161,11 +161,20 @@ class WholeRepetition(WholeRecursion):
         changes, vectors = zip(*self._inputs, strict=True)
         values, sent = np.array(vectors), np.ones((len(times), len(self._blank)))
         rows, outs = list(values), list(sent[:, : self._width])
-        for _ in range(self._repetition.times):
+        count, rounds = self._repetition.times, self._it.rounds
+        at_once = self._network.at_once(rounds) if self._it.kind == "mix" else None
+        for _ in range(count):
             sent[:, self._width :] = 1
             if not _works(operator.call, changes, rows, outs):
                 raise OrderMatters
-            values[:] = self._average(times, sent)[:, : self._width]
+            if at_once is None:
+                values[:] = self._average(times, sent)[:, : self._width]
+            elif np.isfinite(sent).all():
+                np.matmul(at_once, sent, out=values)
+            else:  # NaN must reach only the sites that messages do
+                raise OrderMatters
+        if at_once is not None:
+            self._pass(times, None, count * rounds)
         return ((self._repetition.times, row.copy()) for row in rows)
 
 

@@ -1,0 +1,86 @@
+"""Forks are tried in a process of their own, since the test runner has threads and sockets."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import netsim
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="it takes a spare core"
+)
+PRELUDE = """
+import functools, json, os, socket, threading, time
+from netsim.base.beside import Beside, on_spare_cores, shared_out
+me = os.getpid()
+is_fork = lambda: os.getpid() != me
+"""
+
+
+def answer_of(program, *arguments):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program), *map(str, arguments)]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def test_jobs_are_shared_out_only_where_that_is_allowed_and_safe():
+    program = """
+    def forks():
+        return [*shared_out([is_fork] * 2)]
+
+    found = {"unasked": forks()}
+    with on_spare_cores():
+        found["asked"] = forks()
+        with socket.socket():
+            found["socket"] = forks()
+        threading.Thread(target=time.sleep, args=(9,), daemon=True).start()
+        found["thread"] = forks()
+    print(json.dumps(found))
+    """
+    here = [False, False]
+    expected = {"unasked": here, "asked": [False, True], "socket": here, "thread": here}
+    assert answer_of(program) == expected
+
+
+def test_what_fails_in_a_fork_is_done_again_here_and_answers_keep_their_order():
+    program = """
+    def square(n):
+        if is_fork():
+            os._exit(1)
+        return n * n
+
+    with on_spare_cores():
+        plain = [*shared_out([functools.partial(pow, n, 2) for n in range(7)])]
+        print(json.dumps([plain, [*shared_out([functools.partial(square, n) for n in range(7)])]]))
+    """
+    assert answer_of(program) == [[0, 1, 4, 9, 16, 25, 36]] * 2
+
+
+def test_a_fork_does_not_move_the_position_in_an_open_file(tmp_path):
+    (tmp_path / "letters").write_text("abcdef")
+    program = """
+    import sys
+    file = open(sys.argv[1], "rb", buffering=0)
+    file.read(2)
+    with on_spare_cores(), Beside(lambda: file.read(2).decode()) as beside:
+        print(json.dumps([beside.answer(), file.read(2).decode()]))
+    """
+    assert answer_of(program, tmp_path / "letters") == ["cd", "cd"]
+
+
+def test_a_result_does_not_depend_on_the_number_of_cores(tmp_path):
+    scenario = Path(__file__).parents[1] / "scenarios/quickstart.yaml"
+    changes = {"algorithm.iterations": 3, "topology.sites": 4, "adapt": True}
+    flags = [f"--set={key}={value}" for key, value in changes.items()]
+    command = [sys.executable, "-m", "netsim", "run", scenario, *flags, "--out", tmp_path]
+    subprocess.run(command, capture_output=True, check=True)
+    on_two, on_one = netsim.load(tmp_path), netsim.run(scenario, set=changes)
+    for name in ("metrics", "baselines", "baseline_curves", "curve", "sites", "warnings"):
+        assert getattr(on_two, name) == getattr(on_one, name)
+    np.testing.assert_equal(on_two.arrays, on_one.arrays)
+    assert len(list(tmp_path.glob("figures/*.pdf"))) == 5
