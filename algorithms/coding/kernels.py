@@ -16,6 +16,7 @@ from netsim import kernel
 FAST = {"reassoc", "contract"}
 BLOCK = 2**15  # correlations computed at once, to stay in cache
 MAGNITUDE = 2**63 - 1
+brief = kernel(fastmath=FAST, nogil=False)  # letting go of the GIL would take as long as the work
 
 
 @kernel(fastmath=FAST)
@@ -121,7 +122,7 @@ def by_atom(
     return starts, users, weights
 
 
-@kernel(fastmath=FAST)
+@brief
 def add_back(
     left: np.ndarray,
     starts: np.ndarray,
@@ -137,7 +138,7 @@ def add_back(
             error[row, n] = left[s, n] + weight * atoms[k, n]
 
 
-@kernel(fastmath=FAST)
+@brief
 def take_out(
     left: np.ndarray,
     starts: np.ndarray,
@@ -186,7 +187,7 @@ def normalise(z: np.ndarray, unit: np.ndarray) -> None:
         unit[n] *= scale
 
 
-@kernel(fastmath=FAST)
+@brief
 def unit(rows: np.ndarray, found: np.ndarray) -> None:
     for k in range(len(rows)):
         squares = _dot(rows[k], rows[k])
@@ -198,7 +199,7 @@ def unit(rows: np.ndarray, found: np.ndarray) -> None:
             normalise(rows[k], found[k])
 
 
-@kernel(fastmath=FAST)
+@brief
 def usable_or(rows: np.ndarray, otherwise: np.ndarray, found: np.ndarray) -> None:
     for k in range(len(rows)):
         finite, zero = True, True
@@ -210,7 +211,7 @@ def usable_or(rows: np.ndarray, otherwise: np.ndarray, found: np.ndarray) -> Non
             found[k, n] = source[k, n]
 
 
-@kernel(fastmath=FAST)
+@brief
 def power_step(error: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
     """Set `product` to M q, for M = error.T @ error and q the direction of z."""
     q = np.empty(len(z))
@@ -236,7 +237,7 @@ def power_step(error: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
             product[n] += a * error[row, n]
 
 
-@kernel(fastmath=FAST)
+@brief
 def converge(error: np.ndarray, q: np.ndarray) -> bool:
     """Power iterations on q, in place; whether it settled, to rounding, on a direction."""
     z = np.empty(len(q))
@@ -294,7 +295,7 @@ def likeness(atoms: np.ndarray) -> np.ndarray:
     return most
 
 
-@kernel(fastmath=FAST)
+@brief
 def oriented(z: np.ndarray, otherwise: np.ndarray, reference: np.ndarray, q: np.ndarray) -> None:
     """Set q to the direction of z, or of `otherwise` if z is zero, on the side of `reference`."""
     normalise(z, q)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from algorithms.coding import compiled
-from algorithms.coding.codes import Codes, as_rows
+from algorithms.coding.codes import Codes, as_rows, has_gaps
 
 CORRELATIONS = 2**15  # computed at once, to stay in cache
 NONE_BARRED = np.zeros((0, 0), bool)
@@ -105,8 +105,10 @@ PURSUITS: dict[str, Callable[..., Codes]] = {"omp": omp, "ormp": ormp}
 
 def correlated(samples: np.ndarray, atoms: np.ndarray) -> Iterator[Block]:
     """For each block of samples, the first four arguments of the compiled solvers."""
-    columns, gram = np.ascontiguousarray(atoms.T), atoms @ atoms.T
+    columns, gram = np.empty(atoms.shape[::-1]), atoms @ atoms.T
+    if has_gaps(samples):  # or else only its shape is read
+        columns[:] = atoms.T
     rows = max(64, CORRELATIONS // len(atoms))
     for first in range(0, len(samples) or 1, rows):
         block = samples[first : first + rows]
-        yield block, block @ columns, columns, gram
+        yield block, block @ atoms.T, columns, gram

@@ -36,11 +36,14 @@ class Learner(netsim.Algorithm):
             or, for a single string, as the bare value. With None, no neighbour is asked.
         kept: The attributes that it takes from its own storage. They are stored without a copy, so
             a change in place is kept at once.
+        in_place: Whether `iterate` may change the entries of `state.dictionary`. If it only ever
+            puts a new array there, the last one needs no copy.
     """
 
     task: ClassVar[type[netsim.Task]] = Representation
     shared: ClassVar[tuple[str, ...] | str | None] = ("dictionary",)
     kept: ClassVar[tuple[str, ...]] = ()
+    in_place: ClassVar[bool] = True
 
     iterations: Count = Field(100, description="How often each site updates its dictionary.")
     init: AtomsFile | None = Field(
@@ -100,7 +103,7 @@ class Learner(netsim.Algorithm):
             while (t := state.done) < self.iterations:
                 if catch_up:
                     await catch_up.keep_pace()
-                before = state.dictionary.copy()
+                before = state.dictionary.copy() if self.in_place else state.dictionary
                 state.done = await self.iterate(site, link, state, t) or t + 1
                 if not self._record(site, state):
                     site.warn(f"{self.kind} diverged, and stopped early; take smaller steps")
@@ -108,6 +111,7 @@ class Learner(netsim.Algorithm):
                     break
                 if await self.converged(site, before, state.dictionary, t):
                     state.done = self.iterations
+                del before  # or every site would hold it while it waits for the others
                 await self.between(site, link, state)
                 site.storage.update({name: getattr(state, name) for name in self.kept})
                 if catch_up:

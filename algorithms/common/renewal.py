@@ -142,18 +142,21 @@ class Renewing(Sampling):
             await self.renew_atoms(site, link, state)
 
     async def renew_atoms(self, site: Site, link: Any, state: State) -> None:
+        own, offers = await self._offer(site, state), self._offers(state.dictionary.shape[1])
+        with site.phase("renewal"):
+            rows, usage = offers.unpack(await self.pool(site, link, own, offers.merge, state.done))
+        rows = self.model.project(rows)
+        spare = needless(quick_unit(state.dictionary), np.exp(usage.astype(float)))
+        for k, row in zip(spare, rows[rows.any(axis=1)], strict=False):
+            self.replace(state, k, row)
+
+    async def _offer(self, site: Site, state: State) -> bytes:
         atoms = quick_unit(state.dictionary)
         codes = self.model.encode(await self.samples_seen(site, state.done), Parameters(atoms))
         await site.compute(codes.flops + 4 * POWER_STEPS * codes.width * codes.residual.size)
         (gains, helpers), offers = codes.helpers(), self._offers(atoms.shape[1])
         with np.errstate(divide="ignore"):  # a logarithm fits in single precision at any scale
-            own = offers.pack(gains, np.arange(self.model.size), helpers, np.log(codes.pull()[1]))
-        with site.phase("renewal"):
-            rows, usage = offers.unpack(await self.pool(site, link, own, offers.merge, state.done))
-        rows = self.model.project(rows)
-        spare = needless(atoms, np.exp(usage.astype(float)))
-        for k, row in zip(spare, rows[rows.any(axis=1)], strict=False):
-            self.replace(state, k, row)
+            return offers.pack(gains, np.arange(len(atoms)), helpers, np.log(codes.pull()[1]))
 
     def replace(self, state: State, k: int, atom: np.ndarray) -> None:
         """Put `atom` in place k. A method also forgets what it knew of the one that was there."""

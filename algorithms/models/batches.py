@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from algorithms.coding.codes import has_gaps
 from algorithms.data.rows import Rows
 
 BLOCK = 2**21  # numbers that are held as floats at once
@@ -34,11 +35,13 @@ def by_energy(
     for first in range(0, count if size else 0, together):
         drawn = size * min(together, count - first)
         block = rows.sample(rng, min(most, 4 * drawn))
-        squares = np.nansum(block**2, axis=1)
+        squares = np.nansum(block**2, axis=1) if has_gaps(block) else np.vecdot(block, block)
         if total := float(squares.sum()):
             spaced = (np.arange(drawn) + rng.random()) / drawn
             cumulative = squares.cumsum()
             chosen = np.searchsorted(cumulative / cumulative[-1], spaced, side="right")
             weight = total / len(block) * len(rows) / size
             for batch in rng.permutation(chosen).reshape(-1, size):
-                yield block[batch] / np.sqrt(squares[batch])[:, None], weight
+                taken = block[batch]
+                taken /= np.sqrt(squares[batch])[:, None]
+                yield taken, weight

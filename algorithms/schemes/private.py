@@ -211,8 +211,9 @@ class Private(Scheme):
         state.dictionary = self.model.settled(state.dictionary + move, state.dictionary)
         state.usage, state.last_move = usage, move
 
-    def _apart(self, array: np.ndarray) -> list[np.ndarray]:
-        return np.split(array, self._classes)
+    def _apart(self, array: np.ndarray) -> np.ndarray:
+        """With the classes on a new first axis."""
+        return array.reshape(self._classes, -1, *array.shape[1:])
 
     def _states(self, state: State) -> list[State]:
         """A state for each class."""

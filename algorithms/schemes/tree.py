@@ -29,6 +29,7 @@ class TreeScheme(Scheme, Renewing):
     """
 
     compresses: ClassVar[bool] = True
+    in_place: ClassVar[bool] = False
     kept: ClassVar[tuple[str, ...]] = ("dictionary", "usage", "done", "samples_seen")
 
     kind: str = "tree"
@@ -76,16 +77,18 @@ class TreeScheme(Scheme, Renewing):
 
     async def _sum(self, site: Site, tree: Tree, state: State) -> Any:
         """The root's verdict on all sites' sums, or None if the tree has changed."""
-        codes, wire = await self.encode(site, site.data, state), state.wire
+        wire = state.wire
 
         def conclude(total: _Share) -> tuple:
             target = self.model.step(Parameters(state.dictionary, state.usage), total.sums)
             return wire.down(target.directions - state.dictionary, target.usage, total.counts)
 
-        counts = (len(site.data), int(codes.has_gaps))[: 1 + wire.solves]
-        return await tree.reduce(
-            _Share(self.model.sums(codes), counts), wire.merge, conclude, wire.up
-        )
+        return await tree.reduce(await self._share(site, state), wire.merge, conclude, wire.up)
+
+    async def _share(self, site: Site, state: State) -> _Share:
+        codes = await self.encode(site, site.data, state)
+        counts = (len(site.data), int(codes.has_gaps))[: 1 + state.wire.solves]
+        return _Share(self.model.sums(codes), counts)
 
     def _follow(self, state: State, move: bytes, usage: bytes, counts: tuple[int, ...]) -> int:
         """Take the root's step, and return how many iterations are done."""

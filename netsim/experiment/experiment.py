@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from netsim.base.beside import Beside
 from netsim.base.errors import InputError, RunError
 from netsim.base.threads import one_blas_thread
 from netsim.emulator.beyond_wires import beyond_wires
@@ -144,7 +145,7 @@ class Experiment:
         started = time.perf_counter()
         known = dict(known or {}) | (checkpoints.baselines if checkpoints else {})
         lone = LoneBaselines(functools.partial(self.baseline, progress=progress), known)
-        with contextlib.closing(lone):
+        with contextlib.closing(lone), Beside(self.evaluator.raw_sizes) as self._raw_sizes:
             result = self._run(lone, progress, checkpoints, {"trace": trace, "tap": tap})
         result.wall_time_s = time.perf_counter() - started
         if self.error:
@@ -341,7 +342,8 @@ class Experiment:
             wall_time_s=0,
             topology=summarize(topology),
             raw_data=raw_data_cost(
-                topology.first if topology.first.connected else topology, self.evaluator.raw_sizes()
+                topology.first if topology.first.connected else topology,
+                self._raw_sizes.answer() or self.evaluator.raw_sizes(),
             ),
             averaging_bias=averaging_bias(topology, scenario) if "loss" in ledger.drops else None,
             energy=EnergySummary.of(outcome.energy),

@@ -86,13 +86,19 @@ def judge_sites(
             joining.arrays[f"{ADAPTED}{ids[index]}.{name}"] = array
         if adapted.note:
             noted.setdefault(adapted.note, []).append(str(ids[index]))
-    for model, index in itertools.product(MODELS, holders):
-        if state := states[model].get(index):
-            for rows, error in _errors(evaluator, index, state).items():
-                joining.columns.setdefault(column(rows, model), {})[index] = error
-    for index in holders:
-        if centralized and "own" in (errors := _errors(evaluator, index, centralized)):
-            joining.centralized[index] = errors["own"]
+    states["centralized"] = dict.fromkeys(holders, centralized) if centralized else {}
+
+    def judge(index: int) -> dict[str, dict[str, float]]:
+        known = {model: own[index] for model, own in states.items() if own.get(index)}
+        return {model: _errors(evaluator, index, state) for model, state in known.items()}
+
+    judged = list(shared_out([functools.partial(judge, index) for index in holders]))
+    for model, (index, errors) in itertools.product(MODELS, zip(holders, judged, strict=True)):
+        for rows, error in errors.get(model, {}).items():
+            joining.columns.setdefault(column(rows, model), {})[index] = error
+    for index, errors in zip(holders, judged, strict=True):
+        if "own" in errors.get("centralized", {}):
+            joining.centralized[index] = errors["centralized"]["own"]
     for note, names in noted.items():
         some = ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
         joining.warnings.append(f"site{'s' * (len(names) > 1)} {some}: {note}")

@@ -53,7 +53,7 @@ class _Unacked:
 class _Peer:
     next_out: int = 0
     unacked: dict[int, _Unacked] = field(default_factory=dict)
-    given_up: dict[int, _Unacked] = field(default_factory=dict)  # when it was last suspected
+    given_up: dict[int, _Unacked] | None = None  # when it was last suspected
     round_trip: float = 0  # seconds, smoothed
     deviation: float = 0
     usual: float = 0  # the round trip that the links promise,
@@ -329,9 +329,11 @@ class Reliable(Channel, Layer):
 
     def _take_ack(self, peer: _Peer, number: int, earlier: int) -> None:
         message = peer.unacked.pop(number, None)
+        if not peer.unacked:
+            peer.unacked.clear()  # which gives its table back; most links are used only once
         if message and 4 * len(message.tries) > self._attempts:
             self._attempts = max(self._attempts, min(4 * len(message.tries), MOST_ATTEMPTS))
-        if message := message or peer.given_up.pop(number, None):
+        if message := message or (peer.given_up or {}).pop(number, None):
             if message.timer:
                 message.timer.cancel()
             tries = message.tries[earlier::TRIES_TOLD]
@@ -341,19 +343,24 @@ class Reliable(Channel, Layer):
     def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> bool:
         """Pass on what is now in order, and say whether there was any."""
         peer, passed = self._peers[name], False
+        if number == peer.next_in and not peer.early:
+            return self._pass_on(name, number, *frame)
         if number >= peer.next_in:
             peer.early[number] = frame
         for due in sorted(peer.early):
             if due > max(peer.next_in, lowest):
                 break
-            peer.next_in = due + 1
-            kind, payload = peer.early.pop(due)
-            if kind == DATA:
-                self.on_message(name, payload)
-            elif kind == ROUND:
-                peer.rounds[payload[0]] = payload[1]
-            passed |= kind != PROBE
+            passed |= self._pass_on(name, due, *peer.early.pop(due))
         return passed
+
+    def _pass_on(self, name: Hashable, number: int, kind: int, payload: Any) -> bool:
+        peer = self._peers[name]
+        peer.next_in = number + 1
+        if kind == DATA:
+            self.on_message(name, payload)
+        elif kind == ROUND:
+            peer.rounds[payload[0]] = payload[1]
+        return kind != PROBE
 
 
 class _OwnSteps(Steps):

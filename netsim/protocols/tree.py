@@ -121,6 +121,7 @@ class Tree:
             verdict = conclude(total)
         else:
             link.send(parent, (relay(total),))
+            del value, total  # most sites of a large network are waiting here
             await link.wait(lambda: () if self.is_new or parent in self._values else [parent])
             if self.is_new:
                 return None
