@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from netsim.base.garbage import collecting_seldom
-from netsim.base.units import SECOND, nanoseconds
+from netsim.base.units import SECOND
 from netsim.emulator.process import PROCESS, Process, SiteFuture, SiteTask
 
 # What happens first at one instant. After each event, every task that it woke runs until it waits.
@@ -275,7 +275,7 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         return handle
 
     def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:
-        ticks = FOREVER if delay == math.inf else nanoseconds(delay)
+        ticks = FOREVER if delay == math.inf else round(float(delay) * SECOND)
         return self.timer(self.now + ticks, callback, args, context)
 
     def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import struct
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -120,9 +120,12 @@ class Reliable(Channel, Layer):
         self._alarm_at = math.inf
         self._news_at = 0  # when something last came, or changed
         self._round: tuple[Step, Any] | None = None  # this site's latest
+        self._heard_in_round: Container[Hashable] = ()  # the neighbours that send in it
+        self._behind: set[Hashable] = set()  # those of them that have yet to reach it
         self._largest = 0  # bytes in one frame so far, which an ack may have to queue behind
         self._random = self.shared_stream("reliable", site.id, site.incarnation).random
         self._life, self._loop = site.incarnation, asyncio.get_running_loop()
+        self._now, self._post = self.inner.now, self.inner.post
 
     async def __aenter__(self) -> Self:
         self._stop_serving = self.inner.serve(TAG, self._read)
@@ -165,14 +168,19 @@ class Reliable(Channel, Layer):
         sent = self.pack(payload, ("reliable", round.call, round.name))
         self._round = now, sent
         view = self.view.in_round(round)
+        size = size_of(self._round)  # nobody changes it, since a `Heard` hands out copies
         for name in view.neighbors:
-            self._start(name, ROUND, self._round)
-        peers = [(name, self._peers[name]) for name in view.in_neighbors]
+            self._start(name, ROUND, self._round, size)
+        peers = self._heard_in_round = {name: self._peers[name] for name in view.in_neighbors}
+        self._behind = {name for name, peer in peers.items() if max(peer.rounds, default=()) < now}
         await self.idle_if_alone(hops=2)
-        await self.wait(lambda: [n for n, p in peers if not any(s >= now for s in p.rounds)])
-        received = {name: peer.rounds[now] for name, peer in peers if now in peer.rounds}
+        await self.wait(lambda: self._behind)
+        received = {
+            name: peer.rounds.pop(now) for name, peer in peers.items() if now in peer.rounds
+        }
         for peer in self._peers.values():
-            peer.rounds = {later: x for later, x in peer.rounds.items() if later > now}
+            if peer.rounds:
+                peer.rounds = {later: x for later, x in peer.rounds.items() if later > now}
         return view.heard(sent, received)
 
     async def wait(self, awaited: Callable[[], Iterable[Hashable]]) -> None:
@@ -206,7 +214,7 @@ class Reliable(Channel, Layer):
     async def _listen(self, timeout: float | None, is_over: Callable[[], object] = object) -> bool:
         """Until news after which `is_over()`. False after `timeout` seconds without any news."""
         future: asyncio.Future[bool] = asyncio.Future(loop=self._loop)
-        now, ticks = self.inner.now(), math.inf if timeout is None else nanoseconds(timeout)
+        now, ticks = self._now(), math.inf if timeout is None else nanoseconds(timeout)
         self._waiters[future] = _Waiter(is_over, now, ticks)
         if now + ticks < self._alarm_at:
             self._set_alarm(now + ticks)
@@ -220,10 +228,10 @@ class Reliable(Channel, Layer):
         if self._alarm:
             self._alarm.cancel()
         self._alarm_at = time
-        self._alarm = self._loop.call_later((time - self.inner.now()) / SECOND, self._ring)
+        self._alarm = self._loop.call_later((time - self._now()) / SECOND, self._ring)
 
     def _ring(self) -> None:
-        now, self._alarm, self._alarm_at = self.inner.now(), None, math.inf
+        now, self._alarm, self._alarm_at = self._now(), None, math.inf
         for future, (_, since, timeout) in self._waiters.items():
             due = max(since, self._news_at) + timeout
             if due <= now and not future.done():
@@ -233,7 +241,7 @@ class Reliable(Channel, Layer):
 
     def _tell(self) -> None:
         """There is news. Only a task that it is enough for is woken."""
-        self._news_at = self.inner.now()
+        self._news_at = self._now()
         for future, waiter in self._waiters.items():
             if not future.done() and waiter.is_over():
                 future.set_result(True)
@@ -243,10 +251,11 @@ class Reliable(Channel, Layer):
         if peer.usual_for != self._largest:
             peer.usual_for = self._largest
             peer.usual = self.site.prior.round_trip(self.site.id, name, self._largest)
-        return max(2 * peer.usual, peer.round_trip + 4 * peer.deviation) + 1e-6
+        least, measured = 2 * peer.usual, peer.round_trip + 4 * peer.deviation
+        return (measured if measured > least else least) + 1e-6
 
     def _start(self, name: Hashable, kind: int, payload: Any, frozen: int | None = None) -> None:
-        """`frozen` is the payload's size, if it is known that nothing in it can change."""
+        """`frozen` is the payload's size, if nothing in it will be changed."""
         peer, size = (
             self._peers[name],
             HEADER.size + (size_of(payload) if frozen is None else frozen),
@@ -259,18 +268,21 @@ class Reliable(Channel, Layer):
     def _attempt(self, name: Hashable, message: _Unacked) -> None:
         unacked, number = self._peers[name].unacked, message.number
         kind = message.kind + len(message.tries) % TRIES_TOLD * KINDS
-        frame = HEADER.pack(kind, self._life, number, next(iter(unacked), number)), message.payload
-        self.inner.post(name, Frozen(frame) if message.is_frozen else frame, TAG, message.size)
+        lowest = next(iter(unacked)) if unacked else number
+        frame = HEADER.pack(kind, self._life, number, lowest), message.payload
+        self._post(name, Frozen(frame) if message.is_frozen else frame, TAG, message.size)
         if name not in self.suspected:
-            message.tries.append(self.inner.now())
+            message.tries.append(self._now())
             unacked[number] = message
             self._await_ack(name, message)
 
     def _await_ack(self, name: Hashable, message: _Unacked) -> None:
         """Without the jitter, two sites whose messages collided would send again in step."""
-        wait = self._timeout(name) * min(GROWTH ** (len(message.tries) - 1), LONGEST_WAIT / JITTER)
+        wait = self._timeout(name)
+        if len(message.tries) > 1:
+            wait *= min(GROWTH ** (len(message.tries) - 1), LONGEST_WAIT / JITTER)
         wait *= JITTER ** self._random()
-        if self.is_lossless and message.was_held:
+        if message.was_held and self.is_lossless:
             wait = max(wait, LOOK_AGAIN)
         message.timer = self._loop.call_later(wait, self._retry, name, message)
 
@@ -292,7 +304,7 @@ class Reliable(Channel, Layer):
 
     def _read(self, name: Hashable, frame: tuple[bytes, Any]) -> None:
         kind, incarnation, number, extra = HEADER.unpack(frame[0])
-        earlier, kind = divmod(kind, KINDS)
+        earlier, kind = kind // KINDS, kind % KINDS
         peer = self._peers[name]
         if incarnation < peer.incarnation:
             return
@@ -300,6 +312,8 @@ class Reliable(Channel, Layer):
         if back:
             peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
             peer.has_gaps = True
+            if name in self._heard_in_round:
+                self._behind.add(name)
         if kind == ACK and extra == self._life:
             self._take_ack(peer, number, earlier)
             if name in self.suspected:  # only an ack shows that both directions work
@@ -319,7 +333,7 @@ class Reliable(Channel, Layer):
                 (HEADER.pack(ACK + earlier * KINDS, self._life, number, incarnation), None)
             )
             outer = PHASE.set("reliable.ack")
-            self.inner.post(name, ack, TAG, HEADER.size)
+            self._post(name, ack, TAG, HEADER.size)
             PHASE.reset(outer)
             if name in self.suspected:  # it may be waiting for what this site gave up on
                 self.probe(name)
@@ -338,7 +352,7 @@ class Reliable(Channel, Layer):
                 message.timer.cancel()
             tries = message.tries[earlier::TRIES_TOLD]
             if tries and message.is_timed and not self.is_lossless:
-                peer.measure((self.inner.now() - tries[-1]) / SECOND)
+                peer.measure((self._now() - tries[-1]) / SECOND)
 
     def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> bool:
         """Pass on what is now in order, and say whether there was any."""
@@ -360,6 +374,8 @@ class Reliable(Channel, Layer):
             self.on_message(name, payload)
         elif kind == ROUND:
             peer.rounds[payload[0]] = payload[1]
+            if self._round and payload[0] >= self._round[0]:
+                self._behind.discard(name)
         return kind != PROBE
 
 

@@ -55,7 +55,7 @@ class Encoded(bytes):
 
 
 class Frozen(tuple):
-    """A tuple that holds nothing that can change, at any depth, so nobody needs a copy of it."""
+    """A tuple in which neither its sender nor a reader changes anything, so none needs a copy."""
 
     __slots__ = ()
     _make = tuple  # what `mapped` puts in its place may well change

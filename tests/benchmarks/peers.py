@@ -1,5 +1,6 @@
 """Synchronous average consensus in SimPy, plain and tuned: the peers that netsim is measured by."""
 
+import random
 from collections import defaultdict
 
 import numpy as np
@@ -67,6 +68,71 @@ def tuned_simpy(neighbors, weights, start, rounds):
                 env.timeout(LATENCY, (peer, step, me, value)).callbacks.append(deliver)
             yield complete[me, step]
             values = received.pop((me, step))
+            value = own_weight * value + peer_weights @ np.array([values[j] for j in peers])
+        return value
+
+    return _finish(env, site, len(neighbors))
+
+
+class _Link:
+    def __init__(self):
+        self.unacked, self.early, self.next_in = {}, {}, 0
+        self.round_trip = self.deviation = 0
+
+
+def acknowledged_simpy(neighbors, weights, start, rounds, loss=0.05, jitter=0.002):
+    """As `plain_simpy`, over lossy links by `Reliable`'s protocol.
+
+    It has the numbers, order, acks, measured timeouts and growing waits. It counts nothing, and
+    knows of no crash.
+    """
+    env, rng = simpy.Environment(), random.Random(0)
+    inboxes = [simpy.Store(env) for _ in neighbors]
+
+    def transmit(receiver, frame):
+        if rng.random() >= loss:
+            delay = LATENCY + rng.uniform(-jitter, jitter)
+            env.timeout(delay).callbacks.append(lambda _: inboxes[receiver].put(frame))
+
+    def attempt(me, peer, link, number):
+        if number in link.unacked:
+            payload, tries = link.unacked[number]
+            transmit(peer, (me, number, len(tries), payload))
+            timeout = max(4 * LATENCY, link.round_trip + 4 * link.deviation)
+            wait = timeout * min(1.25 ** len(tries), 3.2) * 1.25 ** rng.random()
+            tries.append(env.now)
+            env.timeout(wait).callbacks.append(lambda _: attempt(me, peer, link, number))
+
+    def serve(me, links, received, complete):
+        while True:
+            sender, number, earlier, payload = yield inboxes[me].get()
+            link = links[sender]
+            if payload is not None:
+                transmit(sender, (me, number, earlier, None))
+                if number >= link.next_in:
+                    link.early[number] = payload
+                while (step := link.next_in) in link.early:
+                    received[step][sender], link.next_in = link.early.pop(step), step + 1
+                    if len(received[step]) == len(links):
+                        complete[step].succeed()
+            elif number in link.unacked:
+                seconds = env.now - link.unacked.pop(number)[1][earlier]
+                error = seconds - (link.round_trip or seconds)
+                link.deviation += (abs(error) - link.deviation) / 4
+                link.round_trip = seconds - error * 7 / 8
+
+    def site(me):
+        peers, value = neighbors[me], start[me]
+        own_weight, peer_weights = weights[me, me], weights[me, peers]
+        links = {peer: _Link() for peer in peers}
+        received, complete = defaultdict(dict), defaultdict(env.event)
+        env.process(serve(me, links, received, complete))
+        for step in range(rounds):
+            for peer, link in links.items():
+                link.unacked[step] = value, []
+                attempt(me, peer, link, step)
+            yield complete[step]
+            values = received.pop(step)
             value = own_weight * value + peer_weights @ np.array([values[j] for j in peers])
         return value
 

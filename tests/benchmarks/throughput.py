@@ -22,11 +22,11 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
-from peers import plain_simpy, tuned_simpy, workload
+from peers import acknowledged_simpy, plain_simpy, tuned_simpy, workload
 from threadpoolctl import threadpool_limits
 
 import netsim
-from netsim.protocols import CatchUp
+from netsim.protocols import CatchUp, Reliable
 
 ROUNDS = 30
 NEIGHBORS, WEIGHTS, START = workload()
@@ -122,6 +122,18 @@ def under_churn():
     return netsim.simulate(program, GRAPH, links=ROUGH, faults=[churn]).messages.sent
 
 
+def reliably():
+    """At 5% loss. Like its peer's, its acks and retries are not among the messages returned."""
+
+    async def program(site):
+        async with Reliable(site) as link:
+            return await link.mix(START[site.id], ROUNDS)
+
+    result = netsim.simulate(program, GRAPH, links={"loss": 0.05, "jitter": "2ms"})
+    np.testing.assert_allclose(list(result.values.values()), EXPECTED, rtol=0, atol=1e-12)
+    return result.ledger.where(phase="main").messages.sent
+
+
 def in_simpy(peer):
     def run():
         np.testing.assert_allclose(peer(NEIGHBORS, WEIGHTS, START, ROUNDS), EXPECTED, atol=1e-12)
@@ -167,6 +179,8 @@ PEER = "plain SimPy"
 ROWS = {
     PEER: in_simpy(plain_simpy),
     "tuned SimPy": in_simpy(tuned_simpy),
+    "acknowledged SimPy": in_simpy(acknowledged_simpy),
+    "acknowledged by Reliable": reliably,
     "send and recv, fixed links": emulated(by_send_and_recv, 1, {}),
     "exchange by messages, fixed links": emulated(by_exchange, 2, {}, engine="messages"),
     "mix by messages, fixed links": emulated(by_mix, 2, {}, engine="messages"),
@@ -185,7 +199,7 @@ ROWS = {
     "mix, deadline that bites": mix_with(deadline="30ms"),
     "mix, one drop": emulated(by_mix, 60, faults=[{"kind": "drop", "nth": 5_000_000}]),
     "mix, float32": emulated(in_single_precision, 60),
-    "mix, 8-bit compression": emulated(by_mix, 6, compression="quantized"),
+    "mix, 8-bit compression": emulated(by_mix, 20, compression="quantized"),
     "mix, churn": under_churn,
 }
 WHOLE = {
