@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from netsim.base.beside import Beside
 from netsim.base.errors import RunError
@@ -13,9 +12,6 @@ from netsim.emulator.outcome import Record
 from netsim.experiment.evaluator import Evaluator
 from netsim.experiment.interfaces import Algorithm, Recorded
 from netsim.experiment.observer import FINAL_SITES, Curve, StepObserver, watching_order
-
-if TYPE_CHECKING:
-    from netsim.experiment.checkpoint_file import CheckpointFile
 
 
 @dataclass(frozen=True)
@@ -39,17 +35,15 @@ class LoneBaselines:
         self.done, self.warnings, self._run = done, list[str](), run
         self._local: Beside[Baseline] | None = None
 
-    def start(self, names: Iterable[str], checkpoints: CheckpointFile | None) -> None:
-        if checkpoints:
-            checkpoints.baselines = self.done  # so a later one goes into the run's next checkpoint
+    def start(self, names: Iterable[str]) -> Iterator[str]:
+        """Make those that can't go on beside the run, and yield the name of each."""
         for name in [name for name in names if name not in self.done]:
             beside = Beside(functools.partial(self._make, name)) if name == "local" else None
             if beside and beside.is_started:
                 self._local = beside
-                continue
-            self._take(name, None)
-            if checkpoints:
-                checkpoints.write(checkpoints.checkpoint)
+            else:
+                self._take(name, None)
+                yield name
 
     def collect(self, wait: bool) -> None:
         """Take the one that went on beside the run, if it is ready or is to be waited for."""

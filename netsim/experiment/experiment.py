@@ -144,15 +144,17 @@ class Experiment:
         """The result, however the run ends. `known` holds baselines that need not run again."""
         started = time.perf_counter()
         known = dict(known or {}) | (checkpoints.baselines if checkpoints else {})
+        if checkpoints:
+            checkpoints.baselines = known  # so one that ends later is in the run's next checkpoint
         lone = LoneBaselines(functools.partial(self.baseline, progress=progress), known)
         with contextlib.closing(lone), Beside(self.evaluator.raw_sizes) as self._raw_sizes:
-            result = self._run(lone, progress, checkpoints, {"trace": trace, "tap": tap})
+            result = self._run_after(lone, progress, checkpoints, {"trace": trace, "tap": tap})
         result.wall_time_s = time.perf_counter() - started
         if self.error:
             self.error.result = result
         return result
 
-    def _run(
+    def _run_after(
         self,
         lone: LoneBaselines,
         progress: Progress,
@@ -162,7 +164,9 @@ class Experiment:
         scenario, algorithm = self.scenario, self.scenario.algorithm
         baselines, interrupted = lone.done, False
         try:
-            lone.start(scenario.lone_baselines, checkpoints)
+            for _ in lone.start(scenario.lone_baselines):
+                if checkpoints:
+                    checkpoints.write(checkpoints.checkpoint)
         except KeyboardInterrupt:
             interrupted = True
         reference = baselines["centralized"].states if "centralized" in baselines else None
