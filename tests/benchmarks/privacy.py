@@ -17,6 +17,7 @@ import netsim
 
 SEEDS = range(1, 6)
 SETS = ("paper", "photos", "ecg")
+SUBSPACES = {"kind": "subspaces", "count": 26, "rank": 5}  # the dictionary's sizes
 
 
 def scenario(name):
@@ -46,7 +47,7 @@ def crashes(sites):
 
 
 def measure(name, case, seed):
-    """`case` is an epsilon, "faults", or the name of a baseline, which `relay_ksvd` learns."""
+    """`case` is an epsilon, "faults", a baseline that `relay_ksvd` learns, or subspaces' scheme."""
     blocks, size = scenario(name)
     blocks |= {"seed": seed, "baselines": [], "evaluation": {"every": 1000, "sites": 1}}
     if case in ("centralized", "local"):
@@ -54,6 +55,12 @@ def measure(name, case, seed):
             blocks | {"algorithm": {"kind": "relay_ksvd", **size}, "baselines": [case]}
         )
         return {"error": result.baselines[case]["error"]}
+    if case in ("private", "relay"):
+        algorithm = {"kind": case, "model": SUBSPACES} | (
+            {"epsilon": 1} if case == "private" else {}
+        )
+        result = netsim.run(blocks | {"algorithm": algorithm})
+        return {"error": result.metrics["error"], "megabytes": result.bytes.wire / 1e6}
     if case == "faults":
         if (
             name == "paper"
@@ -83,7 +90,11 @@ def runs(folder, name, case):
 
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for case, name in itertools.product((1, "faults", "centralized", "local"), SETS):
+    of_subspaces = itertools.product(("private", "relay"), SETS[1:])
+    for case, name in (
+        *itertools.product((1, "faults", "centralized", "local"), SETS),
+        *of_subspaces,
+    ):
         means = (f"{key} {it.mean():.4g}" for key, it in runs(folder, name, case).items())
         print(f"{name:7}{case!s:12}", *means, sep="  ", flush=True)
 
