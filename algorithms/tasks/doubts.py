@@ -76,7 +76,8 @@ def _worse_than_a_rival(
             alone = f"worse than what site {setting.sites[largest]!r} learns alone"
             verdict = alone if whole else "no better than one that has learned nothing"
             figures = f"an error of {ours.mean():.3g} against {theirs.mean():.3g}"
-            yield f"the model is {verdict}, with {figures}; {CAUSES}"
+            causes = CAUSES if whole else f"samples that are mostly noise, {CAUSES}"
+            yield f"the model is {verdict}, with {figures}; {causes}"
             return
 
 
