@@ -51,7 +51,7 @@ def chosen(
         each = model.encode(some, parameters).errors() + TINY
         return np.array([own.sum() for own in np.array_split(each, STRETCHES // EVERY)])
 
-    lone = model.for_rows(len(rows))
+    lone = model.sized_as(alone)
     *_, trial = learning_alone(lone, lone.start(rng, rows.shape[1:]), most, VISITS, STEPS, rng)
     trial = lone.polished(most, trial, rng)
     # The trial is brief, and is credited with what the full run gains by taking longer.

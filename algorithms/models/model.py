@@ -102,6 +102,10 @@ class Model(Plugin):
         """The same model, made smaller if so few rows would learn it better that way."""
         return self
 
+    def sized_as(self, parameters: Parameters) -> Model:
+        """The same model, at the size of parameters that come from `for_rows`."""
+        return self
+
     def adapted(
         self, rows: Rows, shared: Parameters, strength: float, rng: np.random.Generator
     ) -> Parameters:

@@ -129,6 +129,9 @@ class Subspaces(Model):
             update={"count": min(self.count, count // (ENOUGH * self.rank) or 1)}
         )
 
+    def sized_as(self, parameters: Parameters) -> Subspaces:
+        return self.model_copy(update={"count": len(parameters.directions) // self.rank})
+
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
         return _Bounds(clip, rows_per_person, self.count)
 

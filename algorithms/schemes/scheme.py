@@ -57,10 +57,16 @@ class Scheme(Learner):
         return Algorithm.parse({"kind": "ship", "budget": budget} | shipped_keys(self))
 
     def baseline(self, name: str, task: Any) -> Learner:
-        """Alone, a site learns a model of the size that suits its own rows."""
+        """In "local", all sites learn a model of the size that suits the average one's rows."""
         rows = task.training_samples // len(task.setting.hosted)
-        model = self.model.for_rows(rows) if name == "local" and not self.init else self.model
-        return self if model == self.model else self.model_copy(update={"model": model})
+        return self._sized(self, rows) if name == "local" else self
+
+    def alone(self, index: int, task: Any) -> Learner:
+        return self._sized(self.baseline("local", task), len(task.data.rows(index)))
+
+    def _sized(self, learner: Learner, rows: int) -> Learner:
+        model = self.model if self.init else self.model.for_rows(rows)
+        return learner if model == learner.model else learner.model_copy(update={"model": model})
 
     def check_model(self, dim: int) -> None:
         try:

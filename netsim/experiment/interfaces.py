@@ -445,6 +445,10 @@ class Algorithm(Plugin):
         """
         return self
 
+    def alone(self, index: int, task: Any) -> Algorithm:
+        """What this one site would run if it did not join, to judge its adapting by."""
+        return self.baseline("local", task)
+
 
 def site_layers(algorithm: Algorithm) -> list[Wrap]:
     """What stands between its sites and the network."""

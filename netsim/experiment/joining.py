@@ -113,7 +113,7 @@ def _adapt(
 ) -> tuple[Recorded, Adapted]:
     task, latest = evaluator.task, dict(alone or {})
     if not latest and task.raw_bytes(index):
-        algorithm = evaluator.scenario.algorithm.baseline("local", task)
+        algorithm = evaluator.scenario.algorithm.alone(index, task)
         evaluator.alone(algorithm, index, lambda record: latest.update(record.values))
     return latest, task.adapt(index, shared, latest or None)
 

@@ -101,6 +101,19 @@ def test_a_small_site_takes_up_a_shared_subspace_only_if_it_suits(suits):
     assert max(ratios) < (0.95 if suits else 1.001)
 
 
+def test_a_site_is_set_against_as_many_subspaces_as_it_would_learn_alone(tmp_path, monkeypatch):
+    sizes = []
+
+    def noted(model, rows, shared, alone, *rest):
+        sizes.append(len(alone.directions))
+        return chosen(model, rows, shared, alone, *rest)
+
+    monkeypatch.setattr("algorithms.tasks.home.chosen", noted)
+    tree = {"kind": "tree", "iterations": 2, "model": {"kind": "subspaces", "count": 8, "rank": 2}}
+    netsim.run(scenario(tmp_path, counts=(200, 60, 20)) | {"algorithm": tree, "baselines": []})
+    assert sizes == [16, 6, 2]  # ten rows for each direction
+
+
 def test_a_site_whose_rows_are_all_zero_keeps_its_own_model():
     model, rng = PCA(rank=2), np.random.default_rng(0)
     shared, alone = (Parameters(model.start(rng, (5,))) for _ in range(2))
