@@ -32,6 +32,9 @@ WARDS, RATE, GAP, WARD_NOISE, PICTURE_NOISE = "abcdef", 360, 36, 20, 25
 SECONDS = 4, 20, 120  # of each patient that a ward holds
 WINDOWS = "--window", 128, "--hop", 8, "--center"
 K_SVD = "--atoms", 256, "--sparsity", 5
+MEASURE = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"""
 
 
 def kept(measure):
@@ -139,10 +142,12 @@ def whole_command(seed):
     """Learns from all of the wards' data in a process of its own, with its pages."""
     words = ["-m", "netsim", "learn", *(DATA / "wards/train").iterdir(), "--window", 128]
     words += ["--seed", seed, "--out", OUT / f"wards-{seed}", "--overwrite"]
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert not status
-    return {"learn s": usage.ru_utime + usage.ru_stime, "learn MB": usage.ru_maxrss / 1000}
+    # Through a small process, since a child's peak of memory starts at its parent's.
+    said = subprocess.check_output(
+        [sys.executable, "-c", MEASURE, sys.executable, *map(str, words)]
+    )
+    user, system, peak = map(float, said.split()[-3:])
+    return {"learn s": user + system, "learn MB": peak / 1000}
 
 
 @kept
