@@ -64,8 +64,14 @@ class Mixture:
         return inside + self.rest[:, None, None] * np.eye(self.bases.shape[2])
 
     def surprises(self, rows: np.ndarray) -> np.ndarray:
-        """Twice each row's negative log-likelihood at unit length, under each subspace."""
-        return self._surprises(rows / lengths(rows), 0)
+        """Twice each unit row's negative log-likelihood, at each subspace's best scale for it."""
+        (squares, costs), dim = self._terms(rows / lengths(rows), 0), rows.shape[1]
+        return dim * np.log(np.maximum(squares, 1) / dim) + (costs + dim)
+
+    def homes(self, rows: np.ndarray) -> np.ndarray:
+        """Each unit row's likeliest subspace at one scale for all."""
+        squares, costs = self._terms(rows / lengths(rows), 0)
+        return (squares + costs).argmin(axis=1)
 
     def denoised(self, rows: np.ndarray, noise: float) -> np.ndarray:
         """Each row through the Wiener filter of its likeliest subspace, under white noise."""
@@ -74,8 +80,8 @@ class Mixture:
         energies = np.maximum(np.einsum("sn,sn->s", rows, rows) - dim, math.sqrt(dim) / 2)
         for level, band in members(np.rint(2 * np.log2(energies)).astype(int)):
             relative, some = 2 ** (-level / 2), rows[band]
-            surprises = self._surprises(math.sqrt(relative) * some, relative)
-            for k, own in members(surprises.argmin(axis=1)):
+            squares, costs = self._terms(math.sqrt(relative) * some, relative)
+            for k, own in members((squares + costs).argmin(axis=1)):
                 outside = self.rest[k] / (self.rest[k] + relative)
                 gains = self.variances[k] / (self.variances[k] + relative) - outside
                 some[own] = (
@@ -117,8 +123,8 @@ class Mixture:
             self._inverses[center] = np.linalg.inv(own), costs
         return self._inverses[center]
 
-    def _surprises(self, rows: np.ndarray, added: float) -> np.ndarray:
-        """Less a constant, and with a variance `added` in every direction."""
+    def _terms(self, rows: np.ndarray, added: float) -> tuple[np.ndarray, np.ndarray]:
+        """Squared Mahalanobis distances and each subspace's cost, with a variance `added`."""
         count, rank, dim = self.bases.shape
         variances, rest = (np.maximum(own + added, SINGLE) for own in (self.variances, self.rest))
         weights = np.sqrt(1 / rest[:, None] - 1 / variances)
@@ -130,7 +136,7 @@ class Mixture:
             )
             squares[first : first + step] -= np.einsum("skr,skr->sk", along, along)
         volumes = np.log(variances).sum(axis=1) + (dim - rank) * np.log(rest)
-        return squares + (volumes - 2 * np.log(self.shares))
+        return squares, volumes - 2 * np.log(self.shares)
 
 
 def lengths(rows: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ class Subspaces(Model):
             centred, whole = np.abs(unit(np.nan_to_num(rows)).sum(axis=1)) < 1e-6, rows.copy()
             for kind, own in members(centred.astype(int)):
                 whole[own] = mixture.filled(rows[own], bool(kind), tries=1)
-        labels = mixture.surprises(whole).argmin(axis=1)
+        labels = self._labels(mixture, whole)
         coefficients = np.empty((len(rows), self.rank))
         for k, own in members(labels):
             coefficients[own] = whole[own] @ mixture.bases[k].T
@@ -132,6 +132,9 @@ class Subspaces(Model):
     def sized_as(self, parameters: Parameters) -> Subspaces:
         return self.model_copy(update={"count": len(parameters.directions) // self.rank})
 
+    def thorough(self, progress: float = 1) -> Subspaces:
+        return _Strict(count=self.count, rank=self.rank)
+
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
         return _Bounds(clip, rows_per_person, self.count)
 
@@ -154,7 +157,7 @@ class Subspaces(Model):
         before, parameters = Mixture.of(shared), shared
         some, prior = rows.sample(rng, AT_HOME // rows.shape[1]), PRIOR * strength
         for _ in range(ROUNDS):
-            codes = self.encode(some, parameters)
+            codes = self.thorough().encode(some, parameters)
             whole = codes.filled()
             whole = whole / np.sqrt(lengths(whole))  # or else a few strong rows would decide
             covariances, own_shares = prior * before.covariances(), np.zeros(len(before.bases))
@@ -177,8 +180,21 @@ class Subspaces(Model):
         atoms, usage = parameters
         return Likeliest(atoms=atoms, center=center, usage=usage, model=self, noise=noise)
 
+    def _labels(self, mixture: Mixture, rows: np.ndarray) -> np.ndarray:
+        return mixture.surprises(rows).argmin(axis=1)
+
     def _by_subspace(self, directions: np.ndarray) -> np.ndarray:
         return directions.reshape(-1, self.rank, directions.shape[-1])
+
+
+class _Strict(Subspaces):
+    """Gives an odd row to a vague subspace, and not to a near one.
+
+    That codes the row badly, but in learning it keeps the others sharp, so they restore better.
+    """
+
+    def _labels(self, mixture: Mixture, rows: np.ndarray) -> np.ndarray:
+        return mixture.homes(rows)
 
 
 @dataclass(frozen=True)

@@ -44,9 +44,19 @@ def log_densities(rows, noise=0.0):
 
 def test_a_score_is_the_negative_log_likelihood_at_the_rows_own_scale():
     rows = drawn(50)[0] * np.geomspace(1e-3, 1e3, 50)[:, None]
-    expected = DIM * np.log(np.linalg.norm(rows, axis=1)) - log_densities(unit(rows)).max(axis=1)
+    scales = np.linalg.norm(rows, axis=1) * np.geomspace(0.2, 20, 1000)[:, None]
+    densities = log_densities((rows / scales[..., None]).reshape(-1, DIM)).max(axis=1)
+    expected = (DIM * np.log(scales) - densities.reshape(scales.shape)).min(axis=0)
     constant = DIM / 2 * np.log(2 * np.pi)
     assert MODEL.coder(TRUE).scores(rows) + constant == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_odd_row_is_coded_by_a_near_subspace_but_teaches_a_vague_one():
+    sharp_and_vague = Parameters(np.eye(DIM)[:2], np.array([1, 1, 0.001, 0.1]))
+    row = np.eye(DIM)[:1] + 0.3 * np.eye(DIM)[5]
+    model = Subspaces(count=2, rank=1)
+    assert model.encode(row, sharp_and_vague).errors() == pytest.approx(0.09)
+    assert model.thorough().encode(row, sharp_and_vague).errors() == pytest.approx(1.09)
 
 
 def test_denoising_is_the_wiener_filter_of_the_likeliest_subspace():
