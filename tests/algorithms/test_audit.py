@@ -78,7 +78,7 @@ def test_a_copy_among_the_controls_does_not_set_the_threshold():
 @pytest.mark.parametrize("advised", ["audit", "run"])
 def test_the_advised_command_works(advised, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("netsim.report.page._Renderer.blocks", lambda *_: [])
+    monkeypatch.setattr("netsim.report.page._Renderer._blocks", lambda *_: [])
     data = {"kind": "patches", "image": "astronaut", "size": 24, "samples_per_site": 60}
     given = SMALL | {"algorithm": {"kind": "ship_samples", "atoms": 8, "iterations": 2}}
     Path("my file.yaml").write_text(

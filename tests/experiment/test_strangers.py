@@ -32,7 +32,7 @@ class Method(netsim.Algorithm):
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """A stored run and sweep whose task is in a file that leaves a mark when it is imported."""
-    monkeypatch.setattr("netsim.report.page._Renderer._figure", lambda _, chart: _named(chart))
+    monkeypatch.setattr("netsim.report.page._draw", lambda chart, _: _named(chart))
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     (tmp_path / "theirs.py").write_text(CODE)
     for path in [tmp_path / "run/result.json", *tmp_path.glob("sweep/runs/*/*.json")]:

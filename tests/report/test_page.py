@@ -125,7 +125,7 @@ def test_odd_runs_get_a_whole_page(run, tmp_path, quickly, changes, drawn, said)
 
 
 def test_a_run_interrupted_before_it_began_gets_a_page(scenario, tmp_path, quickly, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("netsim.experiment.experiment.Experiment.baseline", interrupt)
@@ -145,8 +145,8 @@ def test_a_chart_that_fails_costs_only_itself(tmp_path, quickly):
 
     problems = write_page(Page("Title", "Answer", [Section("All", blocks())]), tmp_path)
     assert problems == [
-        "the figure 'bad' could not be drawn: ZeroDivisionError: division by zero",
         "part of 'All' could not be drawn: KeyError: 'gone'",
+        "the figure 'bad' could not be drawn: ZeroDivisionError: division by zero",
     ]
     assert figures(tmp_path) == {"___good", "___GOOD_"}
     assert "ZeroDivisionError" in (tmp_path / "report.html").read_text("utf-8")

@@ -122,7 +122,7 @@ def test_an_interval_that_reaches_zero_keeps_its_lower_half_on_a_log_axis(findin
 
 
 def test_the_pages_commands_repeat_the_sweep_and_one_cell(probe, tmp_path, monkeypatch):
-    monkeypatch.setattr("netsim.report.page._Renderer._figure", lambda *_: 1 / 0)
+    monkeypatch.setattr("netsim.report.page._draw", lambda *_: "not drawn")
     vary = {"algorithm.gain": {"low": 0.1, "high": 0.9}}
     changes = {"algorithm.iterations": 2, "links.latency": "3ms", "baselines": []}
     first = netsim.sweep(probe, vary=vary, set=changes, trials=2, jobs=1, out=tmp_path / "out")
