@@ -14,6 +14,13 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("ci"):
+            item.add_marker("slow")
+
+
 @pytest.fixture(autouse=True)
 def without_proxies(monkeypatch):
     """Real sites honour a proxy, and no test may reach one that it did not start."""
@@ -32,6 +39,20 @@ def real_data():
     if not os.environ.get("NETSIM_DATA"):
         pytest.skip("set NETSIM_DATA to a folder with mnist/ and topologies/")
     return Path(os.environ["NETSIM_DATA"])
+
+
+@pytest.fixture
+def rough_figures(monkeypatch):
+    """For tests of other things. Each figure is drawn once, as a small PNG, and not four times."""
+    from netsim.report import charts
+
+    def leave_empty(figure, target, **_):
+        if isinstance(target, Path):
+            target.touch()
+
+    monkeypatch.setitem(charts.RC, "figure.dpi", 50)
+    monkeypatch.setattr(charts.Figure, "savefig", leave_empty)
+    monkeypatch.setattr(charts, "for_phone", lambda *_: None)
 
 
 @pytest.fixture

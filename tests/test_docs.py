@@ -20,6 +20,7 @@ from netsim.experiment.source import Source, read_yaml
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+COSTLY = ("real-sites", "leaks-and-liars", "fewest-bytes")  # pages that are left to CI
 FENCE = re.compile(
     r"^(?:<!-- (?P<mark>slow|needs:[^\n]*?) -->\n+)?"
     r'```(?P<language>\w*)(?: title="(?P<title>[^"]+)")?\n(?P<code>.*?)^```$',
@@ -39,9 +40,11 @@ def examples(page, slow):
 def cases():
     for page in PAGES:
         if any(examples(page, slow=False)):
-            yield pytest.param(page, False, id=page.stem)
+            marks = pytest.mark.ci if page.stem in COSTLY else ()
+            yield pytest.param(page, False, id=page.stem, marks=marks)
         if any(fence["mark"] for fence, _ in examples(page, slow=True)):
-            yield pytest.param(page, True, id=f"{page.stem}-in-full", marks=pytest.mark.slow)
+            marks = pytest.mark.ci if page.stem == "own-models" else pytest.mark.slow
+            yield pytest.param(page, True, id=f"{page.stem}-in-full", marks=marks)
 
 
 @pytest.mark.parametrize(("page", "slow"), list(cases()))

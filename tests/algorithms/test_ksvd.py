@@ -83,7 +83,13 @@ def test_a_warm_start_and_quicker_averaging_reach_it_too(consensus):
     assert result.metrics["disagreement"] < 1e-6
 
 
-@pytest.mark.parametrize("kind", ["cloud_ksvd", "lean_ksvd", "async_ksvd"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "lean_ksvd",
+        *(pytest.param(own, marks=pytest.mark.ci) for own in ("cloud_ksvd", "async_ksvd")),
+    ],
+)
 def test_one_site_works_and_sends_nothing(kind):
     one = {"topology": {"kind": "complete", "sites": 1}}
     seeds = range(1, 31)  # one local minimum moves the mean of five by a tenth
@@ -183,6 +189,7 @@ def lean_error(codec):
 
 
 @pytest.mark.parametrize("codec", [Quantized(bits=2), TopK()], ids=["2 bits", "top_k"])
+@pytest.mark.ci
 def test_lean_ksvd_still_learns_under_a_coarse_codec(codec):
     """Local minima can move a mean over five seeds by a tenth, so this takes fifteen."""
     assert lean_error(codec) < 1.25 * lean_error(None)

@@ -110,6 +110,7 @@ def test_learners_that_round_at_random_or_never_wait_tell_the_classes_apart(kind
     assert result.metrics["accuracy"] > 0.95
 
 
+@pytest.mark.usefixtures("rough_figures")
 def test_traffic_steps_and_stored_atoms(tmp_path):
     result = run(out=tmp_path)
     assert result.messages.sent == 3 * (4 * 2 * 5 * 8) * 8  # classes, Td K Tp Tc, links

@@ -43,6 +43,7 @@ def _fixed_totals(monkeypatch):
 
 
 @pytest.mark.usefixtures("_fixed_totals")
+@pytest.mark.usefixtures("rough_figures")
 def test_the_public_folder_depends_on_the_data_only_through_the_totals(tmp_path):
     def stored(seed):
         _, public, _ = learn(tmp_path, seed, "--epsilon", 2, "--sparsity", 2)

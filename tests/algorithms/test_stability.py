@@ -66,6 +66,7 @@ def test_the_distance_falls_by_c3_with_each_power_iteration(scenarios):
     assert all(own["c2_coverage"] == 1 for _, own in found)
 
 
+@pytest.mark.ci
 def test_the_distance_falls_by_the_second_eigenvalue_with_each_round(scenarios):
     found = [f / (1 - r.topology.spectral_gap) for f, r in falls(scenarios, (100, 30), (100, 50))]
     assert np.median(found) == pytest.approx(1, rel=0.01)

@@ -62,6 +62,7 @@ def test_a_failed_run_exits_with_1_and_is_stored(cli, counting, tmp_path):
     assert netsim.load(tmp_path / "out").status == "failed"
 
 
+@pytest.mark.ci
 def test_events_are_logged_as_json_and_earlier_results_are_kept(cli, counting, tmp_path):
     (tmp_path / "results/s").mkdir(parents=True)
     done = cli("run", counting, "--log-json")

@@ -130,7 +130,18 @@ class Mistakes:
         return "--wait", "2s"
 
 
-@pytest.mark.parametrize("mistake", [name for name in vars(Mistakes) if name[0] != "_"])
+# Like a wrong port, these show only once a site has waited in vain.
+WAITED_FOR = re.compile("proxy|swapped|never_sent")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        pytest.param(name, marks=pytest.mark.ci if WAITED_FOR.search(name) else ())
+        for name in vars(Mistakes)
+        if name[0] != "_"
+    ],
+)
 def test_a_mistake_is_named_and_nothing_changes(owners, monkeypatch, mistake):
     with ExitStack() as stack:
         stack.enter_context(answering(owners))

@@ -79,7 +79,7 @@ def test_a_site_that_gives_up_a_pause_can_go_on_later(tmp_path):
     assert network.run(program) == {"a": 8, "b": 8}
 
 
-@pytest.mark.parametrize("alike", [True, False])
+@pytest.mark.parametrize("alike", [True, pytest.param(False, marks=pytest.mark.ci)])
 def test_a_site_that_returns_after_the_end_gets_the_model_or_says_it_has_none(tmp_path, alike):
     network, program = Network(tmp_path, STAR, deploy=QUICK), counting(4, b_fails_at(2))
     runs = {site: network.start(site, program, ends_alike=alike) for site in STAR}

@@ -230,7 +230,12 @@ def compare(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(300), pytest.param(range(300, 10_000), marks=pytest.mark.slow)]
+    "seeds",
+    [
+        range(100),
+        pytest.param(range(100, 300), marks=pytest.mark.ci),
+        pytest.param(range(300, 10_000), marks=pytest.mark.slow),
+    ],
 )
 def test_both_engines_give_the_same_counts_times_and_values(seeds, monkeypatch):
     monkeypatch.setattr(numbering, "STRIDE", 1)  # so that steps are often labelled afresh

@@ -258,6 +258,7 @@ async def test_simulate_works_where_a_loop_is_already_running():
     assert netsim.simulate(program, PAIR).values == {0: 0.5, 1: 0.5}
 
 
+@pytest.mark.ci
 def test_a_seed_gives_the_same_result_in_another_process(monkeypatch):
     script = """
 import netsim, networkx as nx

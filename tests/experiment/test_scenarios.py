@@ -112,6 +112,7 @@ def test_raw_data_is_costed_along_shortest_paths_to_the_best_site(run):
     assert (raw.site, raw.moved_bytes) == ("2", (2 + 1 + 0 + 1 + 2) * 30 * 6 * 8)
 
 
+@pytest.mark.usefixtures("rough_figures")
 def test_the_stored_scenario_repeats_the_run_and_the_result_loads_whole(run, tmp_path):
     more = "links: {preset: wifi}\nfaults: [{kind: crash, count: 1, at: {iteration: 0}}]"
     first = run(GOOD + more, out=tmp_path / "out")

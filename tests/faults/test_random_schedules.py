@@ -44,7 +44,7 @@ def sound(result):
     assert np.array_equal(links["sent"] + links["duplicated"], ends)
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 @each_algorithm
 def test_a_few_schedules(small, algorithm):
     scenario = small(algorithm, **NETWORKS[list(ALGORITHMS.values()).index(algorithm) % 2])

@@ -7,7 +7,7 @@ from nbclient import NotebookClient
 NOTEBOOK = Path(__file__).parents[2] / "docs/notebook.ipynb"
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 def test_the_notebook_runs_and_shows_its_results(tmp_path):
     notebook = nbformat.read(NOTEBOOK, as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()

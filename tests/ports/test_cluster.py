@@ -80,6 +80,7 @@ def test_cloud_ksvd_gives_the_emulators_result_from_files_that_stay_put(live, sc
     assert str(os.getpid()) not in reads
 
 
+@pytest.mark.ci
 def test_a_sites_own_dictionary_stays_with_its_files_unless_asked_for(live, scenario):
     default, without = (netsim.run(scenario | it, **live) for it in ({}, {"baselines": []}))
     assert default.baselines == {}
@@ -114,6 +115,7 @@ def test_a_worker_hosts_the_site_of_its_name_and_reads_no_other_sites_files():
         placed(sites, sites[:2])
 
 
+@pytest.mark.ci
 def test_data_is_pooled_only_when_asked(live, scenario):
     scenario["baselines"] = ["centralized"]
     with pytest.raises(netsim.InputError, match="--pool-data"):
@@ -124,8 +126,13 @@ def test_data_is_pooled_only_when_asked(live, scenario):
 
 
 @pytest.mark.parametrize(
-    "blow", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)]
+    "blow",
+    [
+        pytest.param(signal.SIGKILL, marks=pytest.mark.ci),
+        pytest.param(signal.SIGSTOP, marks=pytest.mark.slow),
+    ],
 )
+@pytest.mark.usefixtures("rough_figures")
 def test_a_lost_worker_is_its_sites_crashing(scenario, two_workers, tmp_path, blow):
     (tmp_path / "doomed.py").write_text(
         "import asyncio, os\n"

@@ -135,6 +135,7 @@ def test_averaging_among_moving_sites_keeps_the_mean(seed):
     assert outcome.messages.dropped == 0
 
 
+@pytest.mark.usefixtures("rough_figures")
 def test_a_result_gives_joules_by_site_phase_and_cause(tmp_path):
     netsim.run(SMALL, set={"algorithm.iterations": 25}, out=tmp_path / "run")
     result = netsim.load(tmp_path / "run")

@@ -75,6 +75,7 @@ def test_on_a_phone_nothing_is_cut_and_chart_text_can_be_read(opened):
     assert min(scales) * 8 * 96 / 72 > 11  # pixels, of 8-point text
 
 
+@pytest.mark.ci
 def test_on_a_phone_a_picture_too_large_for_svg_stays_on_the_screen(opened, tmp_path, monkeypatch):
     def draw(figure):
         for axes in figure.subplots(1, 3):

@@ -30,6 +30,7 @@ def two_runs(run, tmp_path):
     return "[red]", "=1+1"
 
 
+@pytest.mark.ci
 def test_report_redraws_the_same_files_in_a_new_process(cli, hostile, stored):
     shutil.rmtree(stored / "figures")
     (stored / "report.html").unlink()

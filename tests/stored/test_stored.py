@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import netsim
+from netsim.cli import app
 from netsim.experiment.tasks import find_task, name_of
 
 
@@ -25,14 +27,15 @@ def holds(whole, part):
     return whole == part
 
 
-def test_a_run_opens_whole_and_is_redrawn(stored, cli):
+@pytest.mark.usefixtures("rough_figures")
+def test_a_run_opens_whole_and_is_redrawn(stored):
     result = netsim.load(stored / "run")
     written = json.loads((stored / "run/result.json").read_bytes())
     del written["format_version"]
     assert holds(result.model_dump(mode="json"), written)
     with np.load(stored / "run/state.npz") as arrays:
         np.testing.assert_equal({name: result.arrays[name] for name in arrays}, dict(arrays))
-    assert cli("report", stored / "run").returncode == 0
+    assert CliRunner().invoke(app, ["report", str(stored / "run")]).exit_code == 0
     assert (stored / "run/report.html").exists()
 
 
@@ -43,6 +46,7 @@ def test_a_scenario_repeats_its_run(stored, scenario):
     assert now.metrics["error"] == pytest.approx(then.metrics["error"])
 
 
+@pytest.mark.usefixtures("rough_figures")
 def test_a_sweep_opens_whole_and_is_extended(stored):
     rows = pd.read_csv(stored / "sweep/results.csv", dtype={"raw_data.site": str}).dropna(axis=1)
     opened = netsim.load_sweep(stored / "sweep").runs

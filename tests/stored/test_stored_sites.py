@@ -8,8 +8,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import netsim
+from netsim.cli import app
 from netsim.deploy import account, identity
 from tests.stored.test_stored import holds
 
@@ -38,12 +40,15 @@ def test_an_account_opens_whole_and_is_written_back_whole(home):
     assert holds(json.loads(path.read_bytes()), written)
 
 
-def test_a_sites_result_opens_whole_and_is_redrawn(home, cli):
+@pytest.mark.usefixtures("rough_figures")
+def test_a_sites_result_opens_whole_and_is_redrawn(home):
     result = netsim.load(home / "run")
     written = json.loads((home / "run/result.json").read_bytes())
     del written["format_version"]
     assert holds(result.model_dump(mode="json"), written)
     with np.load(home / "run/state.npz") as arrays:
         np.testing.assert_equal({name: result.arrays[name] for name in arrays}, dict(arrays))
-    assert "oslo reached error 0.3436" in cli("report", home / "run").stdout
+    assert (
+        "oslo reached error 0.3436" in CliRunner().invoke(app, ["report", str(home / "run")]).stdout
+    )
     assert (home / "run/report.html").exists()

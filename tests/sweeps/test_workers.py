@@ -99,6 +99,7 @@ def test_two_jobs_give_the_rows_of_one_though_a_worker_is_killed(
     assert_untouched(stored)
 
 
+@pytest.mark.ci
 def test_dask_gives_the_same_rows_with_no_shared_disk_though_a_worker_is_killed(
     cluster, background, probe, diary, expected, tmp_path
 ):
@@ -117,7 +118,11 @@ def test_dask_gives_the_same_rows_with_no_shared_disk_though_a_worker_is_killed(
 
 
 @pytest.mark.parametrize(
-    "how", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+    "how",
+    [
+        pytest.param(signal.SIGKILL, marks=pytest.mark.ci),
+        pytest.param(signal.SIGINT, marks=pytest.mark.slow),
+    ],
 )
 def test_a_sweep_that_is_stopped_resumes(how, probe, diary, expected, tmp_path):
     out = tmp_path / "out"

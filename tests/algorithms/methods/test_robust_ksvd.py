@@ -47,6 +47,7 @@ def mean_error(given, seeds):
     return np.mean([netsim.run(given, set={"seed": seed}).metrics["error"] for seed in seeds])
 
 
+@pytest.mark.ci
 def test_a_liar_ruins_the_plain_mean_and_not_the_robust_one():
     liar = [{"kind": "lie", "sites": [0], "attack": "flip"}]
     calm, robust, plain = (

@@ -43,6 +43,7 @@ def test_what_the_atoms_can_express_comes_back_at_every_pixel(stride, monkeypatc
     assert np.allclose(denoised(data, np.tile(contrasts, 3)), data.noisy)
 
 
+@pytest.mark.usefixtures("rough_figures")
 def test_sites_denoise_a_picture_and_the_report_shows_it(scenarios, tmp_path):
     down, right = np.indices((64, 64))
     stripes = np.where(down < 32, down // 5 % 2, right // 5 % 2)  # no site sees both directions
