@@ -65,6 +65,7 @@ def scenario(tmp_path):
     }
 
 
+@pytest.mark.ci
 def test_cloud_ksvd_gives_the_emulators_result_from_files_that_stay_put(live, scenario):
     scenario["baselines"] = ["local"]
     expected, result = netsim.run(scenario), netsim.run(scenario, **live)
