@@ -70,6 +70,6 @@ class Relay(Visiting):
         model = self.model
         some = np.resize(unit(trial_rows(task, 3 * model.size)), (3, model.size, task.dim))
         usage = np.ones(model.size + model.tallies)
-        cargo = Cargo(model.project(some.sum(axis=0)), usage, USUAL_ERROR * model.size)
+        cargo = Cargo(unit(some.sum(axis=0)), usage, USUAL_ERROR * model.size)
         size = len(encoded(cargo, self._rounding(0.5)))
         return Walk.traffic(topology, self._stops(topology.sites), size)
