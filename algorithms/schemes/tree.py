@@ -105,15 +105,16 @@ class TreeScheme(Scheme, Renewing):
 
     async def _agree(self, site: Site, tree: Tree, state: State) -> None:
         """When trees merge, the one whose model has seen the most samples prevails."""
-        learned = [state.dictionary.astype("f4"), state.usage][: 1 + bool(self.model.tallies)]
+        own: tuple = state.samples_seen, state.done, None
+        if state.done:
+            learned = [state.dictionary.astype("f4"), state.usage][: 1 + bool(self.model.tallies)]
+            own = *own[:2], learned
         with site.phase("catch_up"):
-            own = state.samples_seen, state.done, learned if state.done else None
             state.samples_seen, state.done, best = await tree.agree(own, key=lambda p: p[:2])
-        if best is None:
+        if best is None and self.from_samples:  # an earlier tree may have drawn others
             state.dictionary = self.initial_dictionary(site, self.sample_length(site))
-            state.usage = 0 * state.usage
             await super().begin(site, tree, state)
-        else:
+        elif best is not None:
             state.dictionary = self.model.settled(best[0].astype(float), state.dictionary)
             state.usage = _sound(best[1], state.usage) if self.model.tallies else state.usage
             site.record(state.done - 1, dictionary=state.dictionary, **self.readings(site, state))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -68,29 +69,32 @@ class Representation(AtHome):
         if not all(np.isfinite(own).all() for own in atoms.values()):
             return {**metrics, "error": np.nan}
         scored = {index: parameters_in(snapshot.states[index]) for index in snapshot.scored}
-        # The centralized baseline shows one dictionary at every site.
-        distinct = list({id(atoms[index]): own for index, own in scored.items()}.values())
+        # Sites often hold the very same arrays, which are then scored once.
+        names = [(id(atoms[index]), own.usage.tobytes()) for index, own in scored.items()]
+        sharing = Counter(names)
+        distinct = list(dict(zip(names, scored.values(), strict=True)).values())
         held_out = self._held_out if snapshot.final else self._held_out_subset
         squares, count, usage = 0.0, 0, np.zeros((len(distinct), len(distinct[0].directions)))
         for rows in held_out.batches():
             count += len(rows) - np.isnan(rows).all(axis=1).sum()
-            for own, used in zip(distinct, usage, strict=True):
+            for own, sites, used in zip(distinct, sharing.values(), usage, strict=True):
                 codes = self.model.encode(rows, own)
-                squares += codes.errors().sum()
+                squares += sites * codes.errors().sum()
                 used += codes.pull()[1] if snapshot.final else 0
         found: dict[str, float | Mean] = {
-            "error": Mean(squares, count * len(distinct)),
+            "error": Mean(squares, count * len(scored)),
             "paper_error": self._paper_error(scored, snapshot.final),
         }
-        if snapshot.final:
-            found["unused_atoms"] = Mean(usage, 1)  # counted once all machines have added theirs
+        if snapshot.final:  # they are counted once all machines have added theirs
+            found["unused_atoms"] = Mean(usage.repeat([*sharing.values()], axis=0), 1)
         if self.data.truth is not None:
             shares = [recovery(own.directions, self.data.truth) for own in distinct]
-            found["recovery"] = float(np.mean(shares))
+            found["recovery"] = float(np.average(shares, weights=[*sharing.values()]))
         if snapshot.final and isinstance(data := self.data, NoisyImage):
-            some = distinct[: self.setting.evaluation.sites]
-            restored = (denoise(data, self.model, own) for own in some)
-            found["psnr"] = float(np.mean([psnr(image, data.clean) for image in restored]))
+            some = Counter(names[: self.setting.evaluation.sites])
+            restored = (denoise(data, self.model, own) for own in distinct[: len(some)])
+            psnrs = [psnr(image, data.clean) for image in restored]
+            found["psnr"] = float(np.average(psnrs, weights=[*some.values()]))
             found["noisy_psnr"] = psnr(data.noisy, data.clean)
         found["disagreement"] = disagreement(list(atoms.values()))
         if snapshot.down:
@@ -141,7 +145,8 @@ class Representation(AtHome):
     def arrays(self, states: Sequence[dict[str, Any] | None]) -> dict[str, np.ndarray]:
         nothing = np.full((self.model.size, self.dim), np.nan)
         arrays = super().arrays(states) | self.data.preparation.arrays()
-        arrays["dictionaries"] = arrays.pop("dictionary", np.array([nothing] * len(states)))
+        found = arrays.pop("dictionary", None)
+        arrays["dictionaries"] = np.array([nothing] * len(states)) if found is None else found
         if self.data.image_shape:
             arrays["image_shape"] = np.array(self.data.image_shape)
         if isinstance(data := self.data, NoisyImage):

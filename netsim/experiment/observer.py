@@ -79,6 +79,9 @@ class Observer(ABC):
         self._order = [index for index in watching_order(setting) if index not in left_out]
         self._watched, self._servers = watched, setting.without_data
         self._followed = self._order[: watched and max(watched, setting.evaluation.sites)]
+        self._seen: dict[
+            tuple[str, int], tuple[Any, np.ndarray]
+        ] = {}  # by name, and odd or even step
         self._counted = [NO_COSTS] * len(setting.sites)  # each site's costs so far
 
     @abstractmethod
@@ -90,8 +93,18 @@ class Observer(ABC):
 
     def _take(self, index: int, record: Record) -> Recorded:
         self.front = max(self.front, record.step)
-        self.latest[index] = {**self.latest.get(index, {}), **record.values}
-        return self.latest[index]
+        state = self.latest[index] = {**self.latest.get(index, {}), **record.values}
+        for name, value in record.values.items():
+            if type(value) is np.ndarray and value.dtype == float:
+                state[name] = self._shared(value, (name, record.step % 2))
+        return state
+
+    def _shared(self, array: np.ndarray, place: tuple[str, int]) -> np.ndarray:
+        """Where sites agree to the last bit, one array serves all, and a task can score it once."""
+        form = array.shape, array.tobytes()
+        if place not in self._seen or self._seen[place][0] != form:
+            self._seen[place] = form, array
+        return self._seen[place][1]
 
     def _score(self, shown: dict[int, Recorded], live: list[int], step: int) -> dict[str, float]:
         states = {index: shown[index] for index in live}

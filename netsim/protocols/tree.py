@@ -61,7 +61,7 @@ class Tree:
         self._undeclared: set[Hashable] = set()  # neighbours whose last word was of another tree
         self._children: set[Hashable] = set()
         self._values: dict[Hashable, Any] = {}  # from children and the parent, on this tree
-        self._joined = asyncio.Event()
+        self._joined = asyncio.get_running_loop().create_future()
 
     async def __aenter__(self) -> Self:
         await self._link.__aenter__()
@@ -69,13 +69,11 @@ class Tree:
         if site.index and site.port.view.neighbors and not site.incarnation:
             hop = site.prior.longest_delay(2 * ANNOUNCEMENT.size)
             try:
-                await asyncio.wait_for(self._joined.wait(), HEAD_START * hop)
-            except TimeoutError:
-                pass
+                await asyncio.wait([self._joined], timeout=HEAD_START * hop)
             except asyncio.CancelledError:  # `async with` calls no exit for an entry that fails
                 await self.__aexit__(asyncio.CancelledError)
                 raise
-        if not self._joined.is_set():
+        if not self._joined.done():
             self._join(self._name, None)
         return self
 
@@ -149,7 +147,8 @@ class Tree:
 
     def _join(self, name: Name, parent: Hashable | None) -> None:
         self._name, self.parent, self._values, self.is_new = name, parent, {}, True
-        self._joined.set()
+        if not self._joined.done():
+            self._joined.set_result(None)
         self._undeclared, self._children = set(self._site.port.view.neighbors), set()
         for peer in self._heard:
             self._place(peer)
@@ -166,11 +165,12 @@ class Tree:
         if isinstance(payload, bytes):
             rebuilds, rank, is_child = ANNOUNCEMENT.unpack_from(payload)
             self._greetings[peer] = payload[ANNOUNCEMENT.size :]
-            self._heard[peer] = (rebuilds, rank), is_child
+            name = FIRST if (rebuilds, rank) == FIRST else (rebuilds, rank)  # one object, for most
+            self._heard[peer] = name, is_child
             self._place(peer)
-            early = (rebuilds, rank) == FIRST and self._guide not in (None, peer)
-            if (rebuilds, rank) > self._name and peer not in self._link.suspected and not early:
-                self._join((rebuilds, rank), peer)
+            early = name == FIRST and self._guide not in (None, peer)
+            if name > self._name and peer not in self._link.suspected and not early:
+                self._join(name, peer)
         elif self._on_same_tree(peer):
             self._values[peer] = payload[0]
 
