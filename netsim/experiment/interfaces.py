@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from netsim.experiment.result import Result
 
 Recorded = dict[str, Any]  # the latest value that a site recorded under each name
+LARGE_STACK = 2**28  # bytes
 
 
 class Evaluation(Config):
@@ -332,7 +333,7 @@ class Task:
         """
         found = [dict(_arrays_in(state or {})) for state in states]
         return {
-            name: np.array([own.get(name, np.nan * value) for own in found])
+            name: _stacked([own.get(name) for own in found], value)
             for name, value in next(filter(None, found), {}).items()
             if all(own.get(name, value).shape == value.shape for own in found)
         }
@@ -354,6 +355,13 @@ class Task:
         `baseline_curves`. `varied` names the keys that the sweep varies.
         """
         return ()
+
+
+def _stacked(arrays: list[Any], like: np.ndarray) -> np.ndarray:
+    """NaN stands in for None. Very many times one array are a read-only view of it."""
+    if len(arrays) * like.nbytes > LARGE_STACK and all(array is like for array in arrays):
+        return np.broadcast_to(like, (len(arrays), *like.shape))
+    return np.array([np.nan * like if array is None else array for array in arrays])
 
 
 def _arrays_in(value: Any, *names: object) -> Iterator[tuple[str, np.ndarray]]:
