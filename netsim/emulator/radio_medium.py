@@ -97,6 +97,10 @@ class RadioMedium(Medium):
     def _count_sent(self, links: Sequence[int], envelope: Envelope) -> None:
         """That was done when the message joined the radio's queue."""
 
+    def _send_one(self, link: int, envelope: Envelope) -> None:
+        """Without the short cut, which would count it again."""
+        self._dispatch_all([link], self.route([link], envelope), envelope)
+
     # The stations' `Surroundings`.
 
     def now(self) -> int:

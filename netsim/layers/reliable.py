@@ -303,7 +303,8 @@ class Reliable(Channel, Layer):
             self._tell()
 
     def _read(self, name: Hashable, frame: tuple[bytes, Any]) -> None:
-        kind, incarnation, number, extra = HEADER.unpack(frame[0])
+        header, payload = frame
+        kind, incarnation, number, extra = HEADER.unpack(header)
         earlier, kind = kind // KINDS, kind % KINDS
         peer = self._peers[name]
         if incarnation < peer.incarnation:
@@ -337,7 +338,7 @@ class Reliable(Channel, Layer):
             PHASE.reset(outer)
             if name in self.suspected:  # it may be waiting for what this site gave up on
                 self.probe(name)
-            is_news |= self._accept(name, number, extra, (kind, frame[1]))
+            is_news |= self._accept(name, number, extra, (kind, payload))
         if is_news:
             self._tell()
 
