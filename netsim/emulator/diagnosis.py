@@ -104,8 +104,10 @@ class SpinWatch:
         self._wakeups = max(SPIN_WAKEUPS, SPIN_WAKEUPS_A_SITE * sites)
         self._ends_by_bytes = ends_by_bytes
         self._seen: dict[str, tuple[object, int]] = {}  # a reading, and the wake-ups it has held
+        self._served = self._woken = 0
 
     def diagnose(self, loop: VirtualLoop, step: int | None) -> str | None:
+        self._woken, self._served = WATCH_EVERY - (loop.served - self._served), loop.served
         if self._held("events", (loop.epoch, step)) >= SPIN_WAKEUPS:
             return (
                 "keeps running without waiting for anything, as in a loop over "
@@ -120,5 +122,5 @@ class SpinWatch:
 
     def _held(self, name: str, reading: object) -> int:
         before, wakeups = self._seen.get(name, (None, 0))
-        self._seen[name] = reading, wakeups + WATCH_EVERY if reading == before else 0
+        self._seen[name] = reading, wakeups + self._woken if reading == before else 0
         return self._seen[name][1]

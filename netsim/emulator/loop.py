@@ -76,6 +76,7 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         self.halted = False
         self.interrupted = False
         self.epoch = 0  # counts the moments at which nothing due was left undelivered
+        self.served = 0  # messages handed to readers, each of which looks like a wake-up
         self.furthest: tuple = (-1, FAULT, 0)  # the (time, rank, site) of the last event in order
         # Fused rounds keep an agenda of their own. This is the (time, rank, site) of its first
         # event, and `run_fused` goes through those that come before a given one.

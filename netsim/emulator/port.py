@@ -108,12 +108,13 @@ class EmulatedPort(Port):
     def serve(self, tag: Hashable, reader: Reader) -> Callable[[], object]:
         """The reader is called in its turn, like a task, but at a fraction of the cost."""
         inbox, ids, process = self._host.inbox, self._ids, self._process
-        context, enqueue = contextvars.copy_context(), self._loop.enqueue
+        context, loop = contextvars.copy_context(), self._loop
 
         def arrive(envelope: Envelope) -> None:
-            enqueue((context, read, (envelope,)))
+            loop.enqueue((context, read, (envelope,)))
 
         def read(it: Envelope) -> None:
+            loop.served += 1
             if inbox.readers.get(tag) is not arrive:
                 inbox.put(it)
             elif not process.dead:

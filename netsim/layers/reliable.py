@@ -145,6 +145,7 @@ class Reliable(Channel, Layer):
             self._stop_serving()
             if self._alarm:
                 self._alarm.cancel()
+                self._alarm_at = math.inf
             for peer in self._peers.values():
                 peer.give_up()
 
@@ -256,10 +257,8 @@ class Reliable(Channel, Layer):
 
     def _start(self, name: Hashable, kind: int, payload: Any, frozen: int | None = None) -> None:
         """`frozen` is the payload's size, if nothing in it will be changed."""
-        peer, size = (
-            self._peers[name],
-            HEADER.size + (size_of(payload) if frozen is None else frozen),
-        )
+        peer = self._peers[name]
+        size = HEADER.size + (size_of(payload) if frozen is None else frozen)
         number, peer.next_out = peer.next_out, peer.next_out + 1
         if size > self._largest:
             self._largest = size

@@ -2,8 +2,8 @@
 
     python tests/benchmarks/large_networks.py learning|averaging SITES
 
-Learning is 10 iterations of scenarios/ten_thousand.yaml, without its baselines and report. Averaging
-is 100 rounds of `mix` at degree 8, with loss, jitter and a bandwidth.
+Learning is 10 iterations of scenarios/ten_thousand.yaml, without its baselines and report.
+Averaging is 100 rounds of `mix` at degree 8, with loss, jitter and a bandwidth.
 """
 
 import json

@@ -153,3 +153,44 @@ def test_two_sites_whose_messages_collide_fall_out_of_step(seed):
     result = netsim.simulate(program, nx.path_graph(2), links=links, seed=seed)
     assert result.values == {0: {1: 1}, 1: {0: 0}}
     assert 2 <= result.ledger.drops["collision"] <= 8
+
+
+def test_many_messages_in_one_instant_are_no_endless_loop(monkeypatch):
+    for name in ("loop.WATCH_EVERY", "diagnosis.WATCH_EVERY", "diagnosis.SPIN_WAKEUPS"):
+        monkeypatch.setattr(f"netsim.emulator.{name}", 20)
+    assert netsim.simulate(stream, nx.path_graph(2)).status == "completed"
+
+
+def test_a_site_is_woken_once_for_a_round_and_not_for_each_message_or_ack():
+    class Counting(Reliable):
+        async def _listen(self, *arguments):
+            wakes.append(self.site.id)
+            return await super()._listen(*arguments)
+
+    async def program(site):
+        async with Counting(site) as link:
+            await link.mix(np.ones(3), 4)
+            return wakes.count(site.id)
+
+    wakes, links = [], {"jitter": "5ms"}
+    assert set(netsim.simulate(program, nx.complete_graph(8), links=links).values.values()) == {4}
+
+
+def test_neither_a_sender_nor_a_reader_can_change_what_another_gets():
+    async def program(site):
+        async with Reliable(site) as link:
+            x, nested = np.full(2, site.id), (1, [site.id])
+            for peer in site.neighbors:
+                link.send(peer, nested)
+            nested[1].clear()
+            heard = await link.exchange(x)
+            kept = {peer: theirs.tolist() for peer, theirs in heard.items()}
+            for array in (x, *heard.values()):
+                array[:] = -1
+            return kept, sorted([await link.recv() for _ in site.neighbors])
+
+    result = netsim.simulate(program, nx.complete_graph(4), links=HOSTILE)
+    for site, (kept, mail) in result.values.items():
+        peers = [peer for peer in range(4) if peer != site]
+        assert kept == {peer: [peer, peer] for peer in peers}
+        assert mail == [(peer, (1, [peer])) for peer in peers]
