@@ -205,7 +205,10 @@ class Private(Scheme):
 
     def _follow(self, state: State, sums: Sums, noise: float, settled: float) -> None:
         """Move along a pull with this much `noise` an entry. After the search, `settled` is > 0."""
-        usage, caution = sums.usage.clip(min=0), CAUTION * noise * math.sqrt(sums.pull.shape[1])
+        usage, caution = sums.usage, CAUTION * noise * math.sqrt(sums.pull.shape[1])
+        if state.usage.any() and not self.model.tallies:
+            usage = (usage + state.usage) / 2  # or noise alone makes good directions look rare
+        usage = usage.clip(min=0)
         step = GAIN / self.clip * Sums(sums.pull, usage + caution).move()
         move = step / (1 + DECAY * settled) if settled > 0 else step + MOMENTUM * state.last_move
         state.dictionary = self.model.settled(state.dictionary + move, state.dictionary)

@@ -9,7 +9,7 @@ from algorithms.models.bounded import Bounds
 from algorithms.tasks.personal import Personal
 from netsim.protocols import Guarantee, PrivateSum, Traffic
 
-SUMS = 1.7  # so many sums pay, over the square root of the noise's level
+SUMS = 2.5  # so many sums pay, over the square root of the noise's level
 FEWEST_SUMS, MOST_SUMS = 4, 20
 FIRST_LEVEL = 0.01  # assumed until a total has shown the usage
 CHEAP, CHEAP_AT_ONCE = 0.016, 0.1  # levels; a model that takes one sum can bear more

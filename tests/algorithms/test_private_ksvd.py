@@ -225,7 +225,7 @@ def test_noisier_data_gets_fewer_sums_unless_iterations_are_given():
         assert result.metrics["epsilon_spent"] == pytest.approx(algorithm["epsilon"])
         return result.phases["secure_sum.ready"].messages.sent / 10
 
-    assert sums(epsilon=0.3) < 10 < sums(epsilon=4) <= 20
+    assert sums(epsilon=0.1) < 10 < sums(epsilon=0.3) < sums(epsilon=4) <= 20
     assert sums(epsilon=0.3, iterations=9) == 9
 
 
@@ -314,3 +314,17 @@ def test_check_says_whether_the_data_is_enough(epsilon, verdict):
 def test_bad_settings_are_refused(algorithm, message):
     with pytest.raises(netsim.InputError, match=message):
         checked(algorithm=algorithm)
+
+
+@pytest.mark.ci
+def test_the_true_atoms_are_found_from_twenty_thousand_rows():
+    """Here the noise in one total of usage is a third of its mean."""
+    scenario = {
+        "topology": {"kind": "ring", "sites": 8},
+        "data": {"kind": "synthetic", "samples_per_site": 2500},
+        "algorithm": {"kind": "private_ksvd", "atoms": 50, "epsilon": 1},
+        "baselines": [],
+        "evaluation": {"every": 1000, "sites": 1},
+    }
+    runs = [netsim.run(scenario | {"seed": seed}) for seed in range(1, 6)]
+    assert np.mean([run.metrics["recovery"] for run in runs]) > 0.87
