@@ -46,11 +46,8 @@ class Offers:
                 break
         offer, places = np.zeros((), self.layout), np.fromiter(best.values(), int)
         taken = offer["rows"][: len(places)]
-        taken["rank"], taken["origin"], taken["values"] = (
-            ranks[places],
-            origins[places],
-            rows[places],
-        )
+        for name, column in (("rank", ranks), ("origin", origins), ("values", rows)):
+            taken[name] = column[places]
         offer["usage"] = usage
         message = offer.tobytes()
         return Encoded(message, self._rows_in, partial(self._with_rows, message))
