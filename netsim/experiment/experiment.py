@@ -112,8 +112,8 @@ class Experiment:
         """Roughly how long the command takes, with its baselines and report, to send this."""
         scenario, topology = self.scenario, self.topology
         work = self.evaluator.ask(functools.partial(scenario.algorithm.work, topology))
-        encoded = bool(site_layers(scenario.algorithm))
-        network = network_seconds(scenario, topology, self.link_specs, traffic, encoded)
+        codec = scenario.algorithm.compression if site_layers(scenario.algorithm) else None
+        network = network_seconds(scenario, topology, self.link_specs, traffic, codec)
         return START_AND_REPORT + network + work * (1 + len(scenario.baselines) / 2)
 
     def forecast(self) -> list[str]:

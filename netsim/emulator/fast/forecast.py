@@ -6,7 +6,7 @@ from netsim.emulator.beyond_wires import beyond_wires
 from netsim.emulator.conditions import Conditions
 from netsim.graphs.topology import Topology
 from netsim.network.link_specs import LinkSpecs
-from netsim.protocols import Traffic
+from netsim.protocols import Codec, Quantized, Traffic
 
 # Seconds, on the machine of docs/performance.md.
 BY_ITSELF = 32e-6  # a message outside rounds
@@ -14,7 +14,7 @@ BY_ITSELF = 32e-6  # a message outside rounds
 PLAINLY, IN_ORDER, ALL_AT_ONCE = 12e-6, 120e-9, 10e-9
 A_BYTE = 0.05e-9
 A_CALL = 25e-6  # waking a site, and the little that it usually does before its next call
-ENCODING = 35e-6  # a site's message of one round
+ENCODING, QUANTIZING = 35e-6, 5e-6  # a site's message of one round, in Python and in fused rounds
 
 
 def why_message_by_message(
@@ -33,15 +33,20 @@ def why_message_by_message(
 
 
 def network_seconds(
-    conditions: Conditions, topology: Topology, specs: LinkSpecs, traffic: Traffic, encoded: bool
+    conditions: Conditions,
+    topology: Topology,
+    specs: LinkSpecs,
+    traffic: Traffic,
+    codec: Codec | None,
 ) -> float:
     """Roughly the real time that moving this traffic takes."""
     lasting = any(fault.until is None for fault in conditions.faults)
     times_out = conditions.links.deadline is not None and specs.uses("loss", "to_good")
-    each = IN_ORDER if encoded or lasting or times_out or not specs.least_delay else ALL_AT_ONCE
+    each = IN_ORDER if codec or lasting or times_out or not specs.least_delay else ALL_AT_ONCE
     if why_message_by_message(conditions, topology, specs):
         each = PLAINLY
     seconds = (traffic.messages - traffic.in_rounds) * BY_ITSELF + traffic.in_rounds * each
-    if encoded:
-        seconds += traffic.in_rounds * topology.sites / (topology.links or 1) * ENCODING
+    if codec:
+        encoding = QUANTIZING if type(codec) is Quantized and each == IN_ORDER else ENCODING
+        seconds += traffic.in_rounds * topology.sites / (topology.links or 1) * encoding
     return seconds + traffic.calls * A_CALL + traffic.payload_bytes * A_BYTE
