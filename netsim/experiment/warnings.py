@@ -44,7 +44,7 @@ def foreseen(
             "raise the deadline, or remove it"
         )
     why = why_message_by_message(scenario, topology, specs)
-    seconds = network_seconds(scenario, topology, specs, traffic, False) if why and traffic else 0
+    seconds = network_seconds(scenario, topology, specs, traffic, None) if why and traffic else 0
     if traffic and seconds > LONG_WAIT:
         yield (
             f"{why}, so the run goes message by message, and its {traffic.messages:,} messages "
