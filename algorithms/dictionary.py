@@ -72,6 +72,8 @@ class DictionaryLearner(SparseKeys, Learner):
             or, for a single string, as the bare value. With None, no neighbour is asked.
         kept: The attributes that it takes from its own storage. They are stored without a copy, so
             a change in place is kept at once.
+        in_place: Whether `iterate` may change the entries of `state.dictionary`. If it only ever
+            puts a new array there, the last one needs no copy.
     """
 
 
