@@ -10,12 +10,10 @@ import numpy as np
 
 from algorithms.coding import compiled
 
-FLOAT = np.dtype(float)
-
 
 def as_rows(array: np.ndarray) -> np.ndarray:
     """The one memory layout that kernels are compiled for."""
-    if type(array) is np.ndarray and array.dtype == FLOAT and array.flags.carray:
+    if type(array) is np.ndarray and array.dtype == float and array.flags.carray:
         return array
     return np.require(array, float, ["C", "W"])
 

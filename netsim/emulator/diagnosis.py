@@ -76,8 +76,7 @@ class NanWatch:
 
     def see(self, site: Hashable, step: int, values: dict[str, Any]) -> None:
         for name, value in values.items() if step <= self._step else ():
-            arrays = [value] if type(value) is np.ndarray else arrays_of(value).values()
-            if any(map(_has_nan, arrays)):
+            if any(map(_has_nan, arrays_of(value).values())):
                 if step < self._step:
                     self._step, self._found = step, {}
                 self._found.setdefault(site, name)
@@ -104,23 +103,26 @@ class SpinWatch:
         self._wakeups = max(SPIN_WAKEUPS, SPIN_WAKEUPS_A_SITE * sites)
         self._ends_by_bytes = ends_by_bytes
         self._seen: dict[str, tuple[object, int]] = {}  # a reading, and the wake-ups it has held
-        self._served = self._woken = 0
+        self._served = 0
 
     def diagnose(self, loop: VirtualLoop, step: int | None) -> str | None:
-        self._woken, self._served = WATCH_EVERY - (loop.served - self._served), loop.served
-        if self._held("events", (loop.epoch, step)) >= SPIN_WAKEUPS:
+        woken, self._served = WATCH_EVERY - (loop.served - self._served), loop.served
+        if self._held("events", (loop.epoch, step), woken) >= SPIN_WAKEUPS:
             return (
                 "keeps running without waiting for anything, as in a loop over "
                 "`asyncio.sleep(0)`, so no message can arrive; await `site.recv`, or sleep longer"
             )
-        if self._held("clock", (loop.now, step)) >= self._wakeups and not self._ends_by_bytes:
+        if (
+            self._held("clock", (loop.now, step), woken) >= self._wakeups
+            and not self._ends_by_bytes
+        ):
             return (
                 "and its neighbours keep answering each other while the clock stands still; give "
                 "links a latency or end the loop, and if it is only long, call `site.record` in it"
             )
         return None
 
-    def _held(self, name: str, reading: object) -> int:
+    def _held(self, name: str, reading: object, woken: int) -> int:
         before, wakeups = self._seen.get(name, (None, 0))
-        self._seen[name] = reading, wakeups + self._woken if reading == before else 0
+        self._seen[name] = reading, wakeups + woken if reading == before else 0
         return self._seen[name][1]

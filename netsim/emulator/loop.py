@@ -160,11 +160,7 @@ class VirtualLoop(_EventLoop):  # type: ignore[misc]
         self._idle -= timer.idle
         self._cancelled += 1
         if self._cancelled > 256 and 2 * self._cancelled > len(self._agenda):
-            agenda = self._agenda
-            agenda[:] = [
-                it for it in agenda if type(it[4]) is not Timer or it[4][1] is not _nothing
-            ]
-            heapq.heapify(agenda)
+            self.withdraw(lambda _, action: isinstance(action, Timer) and action.cancelled())
             self._cancelled = 0
 
     def enqueue(self, handle: Any) -> None:

@@ -23,7 +23,7 @@ from netsim.emulator.fast.whole_recursion import WholeRecursion, WholeRepetition
 from netsim.emulator.host import Host
 from netsim.emulator.loop import EXIT, FAULT, FOREVER, Mark
 from netsim.emulator.transport import Transport
-from netsim.site.payload import FLOAT, copied, size_of
+from netsim.site.payload import copied, size_of
 from netsim.site.port import PHASE, Encoding, Round, View
 from netsim.site.recursion import Recursion, Repetition
 from netsim.site.steps import Step
@@ -91,11 +91,8 @@ class FastEngine(Engine):
         return future
 
     def round(self, host: Host, round: Round, payload: Any, size: int | None) -> asyncio.Future:
-        i = host.index
-        if size is None and type(payload) is np.ndarray and payload.dtype is FLOAT:
-            payload, size = payload.copy(), payload.nbytes
-        else:
-            payload, size = copied(payload), size_of(payload) if size is None else size
+        i, payload = host.index, copied(payload)
+        size = size_of(payload) if size is None else size
         signature = round.call, round.step, round.number, size
         if whole := self._whole(i, WholeRound, signature, round, size):
             return whole.join(i, payload)
