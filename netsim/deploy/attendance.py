@@ -12,11 +12,14 @@ class Attendance:
     """Adds to `spans`. Steps that this site may have missed are in none of them.
 
     A secure sum names its members. For other methods, a step counts for the sites that are in
-    reach when it ends, which can be one step off where an absence begins or ends.
+    reach when it ends. It also counts for those that were when it began, if it ends too soon after
+    a break for anybody to have gone on without them. That can still be one step off where an
+    absence begins or ends.
     """
 
     def __init__(self, spans: list[Span], neighbours: Neighbours) -> None:
         self._spans, self._neighbours = spans, neighbours
+        self._reached = frozenset(neighbours.routes)  # at the last step
         self._members: frozenset[int] | None = None  # of the sums since the last step
         self._pauses = -1 if spans else neighbours.pauses  # at the last step; a restart is one
 
@@ -27,9 +30,10 @@ class Attendance:
         spans, neighbours, sites = self._spans, self._neighbours, self._members
         first, following = step, spans[-1].last + 1 if spans else 0
         if sites is None:
-            sites = frozenset([*neighbours.routes, *neighbours.votes])
-            if neighbours.paused and spans:  # it was cut off only once the step's work was done
-                sites = spans[-1].sites
+            sites = reached = frozenset([*neighbours.routes, *neighbours.votes])
+            if neighbours.is_regrouping:
+                sites |= self._reached
+            self._reached = reached
             first = following if self._pauses == neighbours.pauses else step
         else:
             self._members = frozenset()

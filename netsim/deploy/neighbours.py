@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import time
 from collections import Counter
@@ -66,9 +67,18 @@ class Neighbours:
         self._ended: set[Link] = set()
         self._waiters: set[asyncio.Future[None]] = set()
         self._zero = time.monotonic_ns()
+        self._shaken_at = -math.inf  # when a site last went out of reach, or a pause ended
 
     def now(self) -> int:
         return time.monotonic_ns() - self._zero
+
+    @property
+    def is_regrouping(self) -> bool:
+        """Whether sites that have just gone out of reach are surely still awaited.
+
+        Their neighbours wait a whole timeout. Half of it is left for the news to have travelled.
+        """
+        return self.paused or time.monotonic() < self._shaken_at + self.roster.timeout / 2
 
     @property
     def decided(self) -> str | None:
@@ -170,9 +180,12 @@ class Neighbours:
     def review(self, stage: Stage | None = None) -> None:
         """After any news: work out who is in reach, and pass on what has changed."""
         self.stage = self.stage if stage is None else stage
-        self.routes, was_paused = self._routes(), self.paused
+        reached, was_paused = len(self.routes), self.paused
+        self.routes = self._routes()
         self.paused = len(self.routes) < self.quorum and self.decided is None
         self.pauses += self.paused and not was_paused
+        if was_paused or len(self.routes) < reached:
+            self._shaken_at = time.monotonic()
         for link in self.links.values():
             if was_paused and not self.paused:  # the rest may be just about to return too
                 link.be_patient()

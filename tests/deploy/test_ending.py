@@ -71,6 +71,32 @@ def test_sites_without_a_quorum_send_nothing_and_go_on_where_they_were(tmp_path)
     assert not [line for news in network.news.values() for line in news if "without" in line]
 
 
+def test_a_site_counts_for_the_step_in_which_its_link_breaks_but_not_for_the_next(tmp_path):
+    network = Network(tmp_path, STAR)
+    network.addresses |= {"hub": None}
+
+    async def program(site):
+        if site.id == "a":
+            site.record(0)
+            site.send("hub", "step 0 is over")
+            await site.recv()
+            site.record(1)
+            site.record(2)
+            proxy.blocked = False
+        elif site.id == "hub":
+            await site.recv()
+            proxy.blocked = True
+            proxy.cut()
+            await asyncio.to_thread(heard, network, "hub", "lost the connection to b")
+            site.send("a", "the total of step 1")
+        else:
+            await asyncio.to_thread(heard, network, "b", "hub is back")
+
+    with behind_a_proxy(network, "b") as proxy:
+        network.run(program)
+    assert network.checkpoint("a").kept.spans == [(0, 1, {0, 1, 2}), (2, 2, {0, 1})]
+
+
 def test_a_site_that_gives_up_a_pause_can_go_on_later(tmp_path):
     network, program = Network(tmp_path, nx.path_graph("ab")), counting(4, b_fails_at(2))
     runs = [network.start("b", program), network.start("a", program, wait=2)]
