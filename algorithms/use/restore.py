@@ -59,11 +59,11 @@ class Restorer:
 
     def fill(self, cuts: np.ndarray | Cuts) -> np.ndarray:
         """The whole with its gaps filled, and all else as it was."""
-        holes = isinstance(cuts, Cuts) and in_stretches(np.isnan(cuts.whole))
+        holes = in_stretches(np.isnan(cuts.whole if isinstance(cuts, Cuts) else cuts.T))
         coder = self._used
         if isinstance(coder, Likeliest):  # a rough filling misses what a hole hides
             coder = replace(coder, noise=0, tries=None if holes else coder.tries)
-        elif holes and self.coding == Coding():
+        elif holes and isinstance(cuts, Cuts) and self.coding == Coding():
             coder = self._used = self._for_holes()
         if not isinstance(cuts, Cuts):
             return np.where(np.isnan(cuts), coder.reconstruct(cuts), cuts)

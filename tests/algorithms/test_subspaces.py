@@ -17,7 +17,8 @@ from algorithms.models.subspaces import Subspaces
 from algorithms.models.sums import Parameters
 from algorithms.use.cosine import cosine_atoms
 from algorithms.use.grouping import refined
-from algorithms.use.restore import inpaint
+from algorithms.use.restore import Restorer, inpaint
+from algorithms.use.trained import Coding, Trained
 
 DIM = 12
 MODEL = Subspaces(count=3, rank=2)
@@ -83,6 +84,16 @@ def test_a_gap_gets_the_conditional_means_weighted_by_their_posteriors():
     filled = Mixture.of(TRUE).filled(rows, center=False)
     assert np.allclose(filled[:, gap], expected)
     assert np.array_equal(filled[:, ~gap], rows[:, ~gap])
+
+
+def test_a_stretch_that_rows_miss_is_filled_from_all_subspaces():
+    model, rng = Subspaces(count=12, rank=2), np.random.default_rng(0)
+    many = Parameters(model.start(rng, (DIM,)), np.ones(model.size + model.tallies))
+    rows = rng.normal(size=(20, DIM))
+    rows[:, 3:9] = np.nan
+    filled = Restorer(Trained(model, *many, {}), Coding(), center=False).fill(rows)
+    assert np.allclose(filled, Mixture.of(many).filled(rows, center=False))
+    assert not np.allclose(filled, Mixture.of(many).filled(rows, center=False, tries=4))
 
 
 def learned(tmp_path, rows, count, **scheme):

@@ -19,6 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
@@ -116,7 +117,23 @@ def restored(model, clean, seed, *options, gaps=True):
         filled, _ = apply(model, gapped, "--task", "inpaint", *options)
         for name, versions in (("gap", filled), ("line", lines)):
             found[name] = (np.subtract(versions, clean)[:, missing] ** 2).mean(axis=1).tolist()
+        found |= in_windows(model, clean, rng.integers(64), *options)
     return found
+
+
+def in_windows(model, clean, first, *options):
+    """The mean squared error in a gap in the middle of a window, given nothing but that window."""
+    windows = sliding_window_view(np.array(clean, float), 128, axis=1)[:, first::64]
+    before, after, places = 63 - GAP // 2, 64 + GAP // 2, np.arange(128)
+    missing = (before < places) & (places < after)
+    gapped = np.where(missing, np.nan, windows)
+    filled, _ = apply(model, gapped, "--task", "inpaint", "--set", "window=null", *options)
+    share = (places - before) / (after - before)
+    lines = windows[..., [before]] * (1 - share) + windows[..., [after]] * share
+    return {
+        name: ((versions - windows)[..., missing] ** 2).mean(axis=(1, 2)).tolist()
+        for name, versions in (("window gap", filled), ("window line", lines))
+    }
 
 
 def deal(seconds):
