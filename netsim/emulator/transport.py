@@ -308,8 +308,8 @@ class Transport:
         return np.argsort(self.topology.incoming) << NUMBER_BITS
 
     @cached_property
-    def _order(self) -> list[int]:
-        return self._orders.tolist()
+    def _order(self) -> Sequence[int]:
+        return self._orders.data
 
     def sent_on(self, links: Any) -> tuple[int, int, int]:
         """The messages, payload and bytes on the wire so far, on the links of this index."""

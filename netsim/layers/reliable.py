@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from netsim.base.units import SECOND, nanoseconds
+from netsim.layers.alarms import Alarms
 from netsim.layers.layer import Layer
 from netsim.site.channel import Channel
 from netsim.site.heard import Heard
@@ -38,13 +40,14 @@ def channel(site: Site, *, reliable: bool) -> AbstractAsyncContextManager[Channe
 
 @dataclass(slots=True)
 class _Unacked:
+    name: Hashable  # of the neighbour that it is for
     kind: int
     number: int
     payload: Any
     size: int  # with the header
     is_frozen: bool  # so that no try needs a copy
     tries: list[int]  # when each was posted
-    timer: asyncio.TimerHandle | None = None
+    is_awaited: bool = True  # until it is acknowledged or given up
     was_held: bool = False  # it had yet to leave when its timer last ran out
     is_timed: bool = True  # False once it has been held, which says nothing of the next round trip
 
@@ -61,8 +64,6 @@ class _Peer:
     incarnation: int = 0
     has_gaps: bool = False  # it restarted, and may wait for frames that its last life acknowledged
     next_in: int = 0
-    early: dict[int, tuple[int, Any]] = field(default_factory=dict)
-    rounds: dict[Step, Any] = field(default_factory=dict)
 
     def measure(self, seconds: float) -> None:
         """Take in a round trip, with TCP's weights (RFC 6298)."""
@@ -72,8 +73,7 @@ class _Peer:
 
     def give_up(self) -> None:
         for message in self.unacked.values():
-            if message.timer:
-                message.timer.cancel()
+            message.is_awaited = False
         self.given_up, self.unacked = self.unacked, {}
 
 
@@ -114,6 +114,9 @@ class Reliable(Channel, Layer):
         self.on_change: Callable[[Hashable], None] = lambda peer: None  # lost, back or restarted
         self._attempts = attempts
         self._peers = {peer: _Peer() for peer in self.view.neighbors}
+        # By neighbour: the frames that came out of turn, and what came for rounds not yet closed.
+        self._early: dict[Hashable, dict[int, tuple[int, Any]]] = {}
+        self._rounds: defaultdict[Hashable, dict[Step, Any]] = defaultdict(dict)
         self._mail: list[tuple[Hashable, Any]] = []
         self._waiters: dict[asyncio.Future, _Waiter] = {}
         self._alarm: asyncio.TimerHandle | None = None  # no later than any waiter's timeout
@@ -126,6 +129,7 @@ class Reliable(Channel, Layer):
         self._random = self.shared_stream("reliable", site.id, site.incarnation).random
         self._life, self._loop = site.incarnation, asyncio.get_running_loop()
         self._now, self._post = self.inner.now, self.inner.post
+        self._retries = Alarms(self._now, self._retry)
 
     async def __aenter__(self) -> Self:
         self._stop_serving = self.inner.serve(TAG, self._read)
@@ -143,6 +147,7 @@ class Reliable(Channel, Layer):
                     break
         finally:
             self._stop_serving()
+            self._retries.stop()
             if self._alarm:
                 self._alarm.cancel()
                 self._alarm_at = math.inf
@@ -172,16 +177,15 @@ class Reliable(Channel, Layer):
         size = size_of(self._round)  # nobody changes it, since a `Heard` hands out copies
         for name in view.neighbors:
             self._start(name, ROUND, self._round, size)
-        peers = self._heard_in_round = {name: self._peers[name] for name in view.in_neighbors}
-        self._behind = {name for name, peer in peers.items() if max(peer.rounds, default=()) < now}
+        names, came = view.in_neighbors, self._rounds
+        self._heard_in_round = names
+        self._behind = {name for name in names if max(came[name], default=()) < now}
         await self.idle_if_alone(hops=2)
         await self.wait(lambda: self._behind)
-        received = {
-            name: peer.rounds.pop(now) for name, peer in peers.items() if now in peer.rounds
-        }
-        for peer in self._peers.values():
-            if peer.rounds:
-                peer.rounds = {later: x for later, x in peer.rounds.items() if later > now}
+        received = {name: came[name].pop(now) for name in names if now in came[name]}
+        for name, rounds in came.items():
+            if rounds:
+                came[name] = {later: x for later, x in rounds.items() if later > now}
         return view.heard(sent, received)
 
     async def wait(self, awaited: Callable[[], Iterable[Hashable]]) -> None:
@@ -262,39 +266,40 @@ class Reliable(Channel, Layer):
         number, peer.next_out = peer.next_out, peer.next_out + 1
         if size > self._largest:
             self._largest = size
-        self._attempt(name, _Unacked(kind, number, payload, size, frozen is not None, []))
+        self._attempt(_Unacked(name, kind, number, payload, size, frozen is not None, []))
 
-    def _attempt(self, name: Hashable, message: _Unacked) -> None:
-        unacked, number = self._peers[name].unacked, message.number
+    def _attempt(self, message: _Unacked) -> None:
+        name, number = message.name, message.number
+        unacked = self._peers[name].unacked
         kind = message.kind + len(message.tries) % TRIES_TOLD * KINDS
         lowest = next(iter(unacked)) if unacked else number
         frame = HEADER.pack(kind, self._life, number, lowest), message.payload
         self._post(name, Frozen(frame) if message.is_frozen else frame, TAG, message.size)
         if name not in self.suspected:
-            message.tries.append(self._now())
+            message.tries.append(now := self._now())
             unacked[number] = message
-            self._await_ack(name, message)
+            self._await_ack(message, now)
 
-    def _await_ack(self, name: Hashable, message: _Unacked) -> None:
+    def _await_ack(self, message: _Unacked, now: int) -> None:
         """Without the jitter, two sites whose messages collided would send again in step."""
-        wait = self._timeout(name)
+        wait = self._timeout(message.name)
         if len(message.tries) > 1:
             wait *= min(GROWTH ** (len(message.tries) - 1), LONGEST_WAIT / JITTER)
         wait *= JITTER ** self._random()
         if message.was_held and self.is_lossless:
             wait = max(wait, LOOK_AGAIN)
-        message.timer = self._loop.call_later(wait, self._retry, name, message)
+        self._retries.set(now + round(wait * SECOND), message)
 
-    def _retry(self, name: Hashable, message: _Unacked) -> None:
-        posted = message.tries[-1]
-        too_soon = self.now() - posted + 1 < self._timeout(name) * SECOND  # which has since grown
+    def _retry(self, message: _Unacked) -> None:
+        name, posted, now = message.name, message.tries[-1], self._now()
+        too_soon = now - posted + 1 < self._timeout(name) * SECOND  # which has since grown
         was_held, message.was_held = message.was_held, self.is_under_way(name, posted)
         message.is_timed &= not message.was_held
         if too_soon or was_held or message.was_held:
-            self._await_ack(name, message)
+            self._await_ack(message, now)
         elif len(message.tries) < self._attempts:
             with self.site.phase("reliable.retry"):
-                self._attempt(name, message)
+                self._attempt(message)
         else:
             self._peers[name].give_up()
             self.suspected.add(name)
@@ -310,8 +315,9 @@ class Reliable(Channel, Layer):
             return
         back = incarnation > peer.incarnation
         if back:
-            peer.incarnation, peer.next_in, peer.early, peer.rounds = incarnation, 0, {}, {}
-            peer.has_gaps = True
+            peer.incarnation, peer.next_in, peer.has_gaps = incarnation, 0, True
+            self._early.pop(name, None)
+            self._rounds.pop(name, None)
             if name in self._heard_in_round:
                 self._behind.add(name)
         if kind == ACK and extra == self._life:
@@ -348,8 +354,7 @@ class Reliable(Channel, Layer):
         if message and 4 * len(message.tries) > self._attempts:
             self._attempts = max(self._attempts, min(4 * len(message.tries), MOST_ATTEMPTS))
         if message := message or (peer.given_up or {}).pop(number, None):
-            if message.timer:
-                message.timer.cancel()
+            message.is_awaited = False
             tries = message.tries[earlier::TRIES_TOLD]
             if tries and message.is_timed and not self.is_lossless:
                 peer.measure((self._now() - tries[-1]) / SECOND)
@@ -357,23 +362,25 @@ class Reliable(Channel, Layer):
     def _accept(self, name: Hashable, number: int, lowest: int, frame: tuple[int, Any]) -> bool:
         """Pass on what is now in order, and say whether there was any."""
         peer, passed = self._peers[name], False
-        if number == peer.next_in and not peer.early:
+        if number == peer.next_in and name not in self._early:
             return self._pass_on(name, number, *frame)
+        early = self._early.setdefault(name, {})
         if number >= peer.next_in:
-            peer.early[number] = frame
-        for due in sorted(peer.early):
+            early[number] = frame
+        for due in sorted(early):
             if due > max(peer.next_in, lowest):
                 break
-            passed |= self._pass_on(name, due, *peer.early.pop(due))
+            passed |= self._pass_on(name, due, *early.pop(due))
+        if not early:
+            del self._early[name]
         return passed
 
     def _pass_on(self, name: Hashable, number: int, kind: int, payload: Any) -> bool:
-        peer = self._peers[name]
-        peer.next_in = number + 1
+        self._peers[name].next_in = number + 1
         if kind == DATA:
             self.on_message(name, payload)
         elif kind == ROUND:
-            peer.rounds[payload[0]] = payload[1]
+            self._rounds[name][payload[0]] = payload[1]
             if self._round and payload[0] >= self._round[0]:
                 self._behind.discard(name)
         return kind != PROBE

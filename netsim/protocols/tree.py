@@ -57,7 +57,6 @@ class Tree:
         self._guide = site.prior.first_to_bring(site.id, ANNOUNCEMENT.size)
         self._heard: dict[Hashable, tuple[Name, bool]] = {}  # each neighbour's announcement
         self._greeting = b""  # what a subclass adds to its announcements
-        self._greetings: dict[Hashable, bytes] = {}  # and each neighbour to its own
         self._undeclared: set[Hashable] = set()  # neighbours whose last word was of another tree
         self._children: set[Hashable] = set()
         self._values: dict[Hashable, Any] = {}  # from children and the parent, on this tree
@@ -160,11 +159,12 @@ class Tree:
         name, is_child = self._heard[peer]
         (self._undeclared.discard if name == self._name else self._undeclared.add)(peer)
         (self._children.add if name == self._name and is_child else self._children.discard)(peer)
+        if not self._undeclared:
+            self._undeclared.clear()  # which gives its table back
 
     def _on_message(self, peer: Hashable, payload: Any) -> None:
         if isinstance(payload, bytes):
             rebuilds, rank, is_child = ANNOUNCEMENT.unpack_from(payload)
-            self._greetings[peer] = payload[ANNOUNCEMENT.size :]
             name = FIRST if (rebuilds, rank) == FIRST else (rebuilds, rank)  # one object, for most
             self._heard[peer] = name, is_child
             self._place(peer)

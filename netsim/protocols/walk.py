@@ -10,7 +10,7 @@ import networkx as nx
 
 from netsim.graphs.topology import Topology
 from netsim.protocols.traffic import Traffic
-from netsim.protocols.tree import Tree
+from netsim.protocols.tree import ANNOUNCEMENT, Tree
 from netsim.site.site import Site
 
 SAVED = "netsim.walk"
@@ -44,6 +44,7 @@ class Walk(Tree):
     def __init__(self, site: Site, stops: int, size: int = 0) -> None:
         super().__init__(site, size)
         self._greeting = INDEX.pack(site.index)
+        self._indexes: dict[Hashable, int] = {}  # of neighbours, from their greetings
         self._stops = stops
         self._token: _Token = _Token(*site.storage.get(SAVED, (0, 0, None)))
         self._members = 1  # of the present tree
@@ -104,8 +105,8 @@ class Walk(Tree):
             peer
             for peer in self._link.view.neighbors  # a fixed order, so that timing changes no route
             if peer not in self._link.suspected
-            and peer in self._greetings
-            and not called >> INDEX.unpack(self._greetings[peer])[0] & 1
+            and peer in self._indexes
+            and not called >> self._indexes[peer] & 1
         ]
         if self._members > 1:  # a lone site keeps the message
             peer = waiting[self._site.rng.integers(len(waiting))] if waiting else self._way_back
@@ -146,6 +147,8 @@ class Walk(Tree):
         super()._join(*tree)
 
     def _on_message(self, peer: Hashable, payload: Any) -> None:
+        if isinstance(payload, bytes):
+            (self._indexes[peer],) = INDEX.unpack_from(payload, ANNOUNCEMENT.size)
         if isinstance(payload, bytes) or len(payload) == 1:
             super()._on_message(peer, payload)
         elif self._on_same_tree(peer):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from netsim.emulator.envelope import Envelope
 from netsim.emulator.host import Host
@@ -27,6 +26,7 @@ class LazyDelivery:
         self.open = len(self.uncollected)  # lists
         self._latest = -1  # of the arrivals that are uncollected
         self._lingering = False
+        self._receivers = transport.topology.receiver.data
         transport.also_in_flight.append(self._in_flight)
 
     def send(self, links: Sequence[int], envelope: Envelope) -> None:
@@ -95,7 +95,3 @@ class LazyDelivery:
         self._lingering = self._latest > self._loop.now
         if self._lingering:
             self._loop.schedule(self._latest, DELIVERY, self._linger, None)
-
-    @cached_property
-    def _receivers(self) -> list[int]:
-        return self._transport.topology.receiver.tolist()
