@@ -13,8 +13,8 @@ from netsim.base.errors import InputError
 SCENARIO_BYTES = 2_000_000
 SCENARIO_VALUES = 500_000  # with YAML aliases expanded
 SCENARIO_DEPTH = 32
-SITES = 100_000
-LINKS = 5_000_000  # directed
+SITES = 1_000_000
+LINKS = 8_000_000  # directed
 SWEEP_CELLS = 10_000
 OWN_CGROUPS, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 

@@ -23,7 +23,7 @@ from netsim.network.prior import Prior
 from netsim.network.wires import Crossing, Wires
 
 FIRST_ROOM = 1024  # links
-MOST_LINKS = 4 * limits.LINKS  # each takes a fraction of what one of a graph does
+MOST_LINKS = 20_000_000  # each takes a fraction of what one of a graph does
 
 
 class Lookup:

@@ -23,7 +23,7 @@ from netsim.experiment.scenario import Scenario
 from netsim.graphs.topology import Topology
 
 T = TypeVar("T")
-BYTES_A_LINK = 1500  # of the emulator's own tables
+BYTES_A_SITE, BYTES_A_LINK = 15_000, 1500  # of the emulator's own tables
 
 
 def setting_of(scenario: Scenario, topology: Topology, hosted: Sequence[int]) -> Setting:
@@ -75,7 +75,8 @@ class Evaluator:
         """Raise `InputError` if the algorithm can't run here; return warnings."""
         algorithm, share = self.scenario.algorithm, len(self.setting.hosted) / topology.sites
         links = 0 if topology.overlay else topology.links
-        needed = BYTES_A_LINK * links + share * algorithm.memory(topology, self.task)
+        of_sites = BYTES_A_SITE * topology.sites + algorithm.memory(topology, self.task)
+        needed = BYTES_A_LINK * links + share * of_sites
         limits.fit_in_memory(needed, "this run", "algorithm")
         try:
             return [*self.data.notes, *algorithm.check(topology, self.task)]

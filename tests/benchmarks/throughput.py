@@ -5,6 +5,7 @@
 Every row averages 20 floats over 100 sites with p = 0.5, 30 rounds at a time, with the ledger on.
 Links have 10% loss, jitter and bandwidth, unless the row says otherwise. Rows take turns, and each
 shows its median. --whole adds whole runs, and WORDs pick the rows whose names hold one.
+The word "million" adds a row of that many sites.
 """
 
 import argparse
@@ -238,6 +239,8 @@ def main():
         for name, row in (ROWS | WHOLE if arguments.whole else ROWS).items()
         if name == PEER or any(word in name for word in arguments.words or [""])
     }
+    if "million" in arguments.words:
+        rows["a million sites"] = many_sites(1_000_000)
     for links in ({}, ROUGH, ROUGH | {"ordered": True}, ROUGH | {"deadline": "30ms"}):
         emulated(by_mix, 1, links)()  # loads the compiled code
     turns = defaultdict(list)

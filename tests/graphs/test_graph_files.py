@@ -189,10 +189,10 @@ def test_bad_files_are_named(name, text, block, message, read):
 
 
 def test_files_past_the_limits_are_refused_before_they_are_parsed(read, tmp_path):
-    with pytest.raises(netsim.InputError, match=r"100,001 sites in .* limit of 100,000"):
+    with pytest.raises(netsim.InputError, match=r"1,000,001 sites in .* limit of 1,000,000"):
         read("a.graphml", "<node " * (limits.SITES + 1))
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress(b"1 2\n" * (limits.LINKS + 1), 1))
-    with pytest.raises(netsim.InputError, match=r"5,000,001 links in .* limit of 5,000,000"):
+    with pytest.raises(netsim.InputError, match=r"8,000,001 links in .* limit of 8,000,000"):
         load(tmp_path / "a.txt.gz")
 
 

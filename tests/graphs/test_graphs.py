@@ -128,8 +128,8 @@ def test_a_schedule_takes_turns():
         ("ring", {"sites": 4, "schedule": [[[0, 2]]]}, "^schedule: there is no link from 0 to 2"),
         ("ring", {"sites": 4, "schedule": [[[0, 1]], [[2, 3]]]}, "^schedule: over all of its"),
         ("ring", {"sites": 4, "weights": "metropolos"}, "did you mean 'metropolis'"),
-        ("ring", {"sites": limits.SITES + 1}, "100,001 sites is past the limit of 100,000"),
-        ("complete", {"sites": 3000}, "8,997,000 links is past the limit of 5,000,000"),
+        ("ring", {"sites": limits.SITES + 1}, "1,000,001 sites is past the limit of 1,000,000"),
+        ("complete", {"sites": 3000}, "8,997,000 links is past the limit of 8,000,000"),
         ("random_regular", {"sites": 5, "degree": 3}, "both be odd"),
     ],
 )

@@ -86,12 +86,12 @@ class Nothing(netsim.DataSource):
 
 
 def test_only_the_links_that_were_used_are_kept():
-    scenario = {"topology": {"kind": "overlay", "sites": 2500}, "links": {"loss": 0.1}}
+    scenario = {"topology": {"kind": "overlay", "sites": 3000}, "links": {"loss": 0.1}}
     result = netsim.run(scenario | {"data": Nothing(), "algorithm": Pushes()})
-    assert (len(result.links["sent"]), result.metrics["others"]) == (2500, 2499)
-    assert result.raw_data.moved_bytes == 8 * 2499
-    with pytest.raises(netsim.InputError, match="needs all 6,247,500 links of the overlay"):
-        netsim.simulate(Pushes().run, build("overlay", sites=2500), links={"energy": "cc2420"})
+    assert (len(result.links["sent"]), result.metrics["others"]) == (3000, 2999)
+    assert result.raw_data.moved_bytes == 8 * 2999
+    with pytest.raises(netsim.InputError, match="needs all 8,997,000 links of the overlay"):
+        netsim.simulate(Pushes().run, build("overlay", sites=3000), links={"energy": "cc2420"})
 
 
 @pytest.mark.parametrize("step", [None, 5, (2, 7)])

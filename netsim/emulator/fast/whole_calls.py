@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from netsim.emulator.fast.whole_network import WholeNetwork
 
 LONGEST = 2**33  # messages times floats, a few seconds' work, during which Ctrl-C must wait
+A_SITE = 2**16  # or so many for each site, which takes no longer than starting it did
 MOST_HELD = 2**24  # floats, where each link needs a row of its own
 
 
@@ -102,6 +103,9 @@ class WholeCall(ABC):
         for account, rounds, size, mishaps in self._counted:
             network.count(account.counts, network.graph.starts, -rounds, size, -mishaps)
 
+    def _is_brief(self, work: int) -> bool:
+        return work <= max(LONGEST, A_SITE * self._topology.sites)
+
     def _work_out(self) -> None:
         if self.watch:
             self.watch.cancel()
@@ -149,7 +153,7 @@ class WholeMix(WholeCall):
         self.start, self.last = (first.step, 0), (first.step, first.total - 1)
         self.rounds, self.size, self._first = first.total, x.nbytes, first
         work = first.total * self._topology.links * (16 + x.size)
-        self.is_feasible = x.dtype in (FLOAT, np.float32) and work <= LONGEST
+        self.is_feasible = x.dtype in (FLOAT, np.float32) and self._is_brief(work)
 
     def replay(self, rounds: FusedRounds, i: int, moment: Moment) -> None:
         rounds.mix(i, self.futures[i], self.account, self._first, self._inputs[i], None, moment)

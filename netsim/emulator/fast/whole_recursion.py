@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netsim.emulator.fast.whole_calls import LONGEST, MOST_HELD, OrderMatters, WholeCall
+from netsim.emulator.fast.whole_calls import MOST_HELD, OrderMatters, WholeCall
 from netsim.network.ledger import Account
 from netsim.site.payload import size_of
 from netsim.site.port import Round
@@ -48,7 +48,7 @@ class WholeRecursion(WholeCall):
         self.is_feasible = (
             (it.kind == "mix" or links >= FEWEST_LINKS)
             and max(held, links * self.size // 8 * (it.kind == "push_sum")) <= MOST_HELD
-            and messages * (16 + self.size // 8) <= LONGEST
+            and self._is_brief(messages * (16 + self.size // 8))
             and not (it.hops and (transport.rules or transport.meter))  # which need an exact count
         )
 
