@@ -39,6 +39,8 @@ class Ending:
         votes = self._kept.votes
         if self._index in votes:
             return True
+        if not (self._kept.lives or self._neighbours.missed_an_ending):
+            return False  # it is only slow to begin, and its neighbours wait for it
         if votes and self._alike:
             self._forget_readings()
             return True

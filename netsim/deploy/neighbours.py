@@ -51,6 +51,7 @@ class Neighbours:
         self.begun, self.votes = kept.begun, kept.votes
         self.stage = Stage.RUNNING if kept.lives else Stage.GATHERING
         self.routes = {roster.index: (0, scale)}
+        self._passed_by = self.routes  # with those that have come and gone since `scales`
         self.quorum = roster.topology.sites // 2 + 1
         self.paused, self.pauses = self.quorum > 1, 0
         self.waiting = ""  # for what, in words
@@ -91,6 +92,11 @@ class Neighbours:
     def leading(self) -> str:
         counts = Counter(self.votes.values())
         return max(sorted(counts), key=counts.__getitem__)
+
+    def scales(self) -> dict[Hashable, float]:
+        """Of all that were in reach since the last call: one that objects leaves at once."""
+        routes, self._passed_by, ids = self._passed_by, self.routes, self.roster.topology.ids
+        return {ids[site]: scale for site, (_, scale) in routes.items() if scale}
 
     # Waiting.
 
@@ -182,6 +188,7 @@ class Neighbours:
         self.stage = self.stage if stage is None else stage
         reached, was_paused = len(self.routes), self.paused
         self.routes = self._routes()
+        self._passed_by = self._passed_by | self.routes
         self.paused = len(self.routes) < self.quorum and self.decided is None
         self.pauses += self.paused and not was_paused
         if was_paused or len(self.routes) < reached:

@@ -117,10 +117,9 @@ class RealSite:
 
     def _may_begin(self, neighbours: Neighbours) -> bool:
         """All sites begin together. To join a run that is under way, a quorum will do."""
-        ids, routes = self.roster.topology.ids, neighbours.routes
-        self.on_scales({ids[site]: scale for site, (_, scale) in routes.items() if scale})
+        self.on_scales(neighbours.scales())
         if neighbours.stage is Stage.GATHERING:
-            return len(routes) == len(ids)
+            return len(neighbours.routes) == self.roster.topology.sites
         return not neighbours.paused
 
     def _port(self, neighbours: Neighbours) -> Port:

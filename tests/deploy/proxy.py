@@ -25,8 +25,8 @@ class Proxy:
         return sum(self._counts)
 
     def cut(self):
-        while self._sockets:
-            _close(self._sockets.pop())
+        for end in [self._sockets.pop() for _ in range(len(self._sockets))]:  # and no later one
+            _close(end)
 
     def __enter__(self):
         return self

@@ -58,11 +58,14 @@ def test_sites_without_a_quorum_send_nothing_and_go_on_where_they_were(tmp_path)
             cut.set()
 
     with behind_a_proxy(network, "hub") as proxy:
-        runs = [network.start(site, counting(4, before), ends_alike=True) for site in STAR]
+        sites = [network.site(site, ends_alike=True) for site in STAR]
+        runs = [network.submit(site.run(counting(4, before), None)) for site in sites]
         heard(network, "a", "paused with no final model, since it takes 2 sites to go on")
         sent = len(list(read_sent(tmp_path / "a")))
         time.sleep(1.5)
         assert len(list(read_sent(tmp_path / "a"))) == sent
+        for site in sites:  # the pause has outlasted the timeout; now all may take their time
+            vars(site.roster)["timeout"] = PATIENCE
         proxy.blocked = False
         for run in runs:
             run.result()
@@ -76,6 +79,7 @@ def test_a_site_counts_for_the_step_in_which_its_link_breaks_but_not_for_the_nex
     network.addresses |= {"hub": None}
 
     async def program(site):
+        await site.exchange(None)  # so that b has begun
         if site.id == "a":
             site.record(0)
             site.send("hub", "step 0 is over")
@@ -159,7 +163,8 @@ def test_a_site_that_is_lost_from_a_cycle_drops_out_of_reach_everywhere(tmp_path
 
     network = Network(tmp_path, nx.Graph([(0, 1), (1, 2), (2, 3), (3, 1), (3, 4)]))
     runs = {}
-    runs |= {site: network.start(site, program, wait=3) for site in range(5)}
+    for site in range(5):
+        runs[site] = network.start(site, program, wait=3)
     for site in range(1, 5):
         assert "it takes 5 sites to go on" in str(runs[site].exception())
 

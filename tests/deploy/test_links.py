@@ -30,8 +30,12 @@ async def greet(site):
     return await site.exchange(site.id)
 
 
+def told(network, site, words):
+    return any(words in line for line in network.news[site])
+
+
 def heard(network, site, words):
-    return eventually(lambda: [line for line in network.news[site] if words in line])
+    eventually(lambda: told(network, site, words))
 
 
 def behind_a_proxy(network, site, **settings):
@@ -60,6 +64,44 @@ def test_sites_start_in_any_order_say_whom_they_await_and_begin_together(tmp_pat
     assert not begun
     assert network.start("c", program).result() == first.result() == {"b": "b"}
     assert second.result() == {"a": "a", "c": "c"}
+
+
+@pytest.mark.parametrize("alike", [False, True])
+def test_a_site_that_is_slow_to_begin_is_not_left_behind(tmp_path, alike):
+    network, first = Network(tmp_path, nx.path_graph("abc")), []
+
+    async def program(site):
+        return site.id
+
+    def stall(_):
+        """Once c has met b, it hears nothing more until a and b have both ended."""
+        if told(network, "c", "b is connected") and not first:
+            first.append(network.start("a", program, ends_alike=alike))
+            eventually(lambda: network.checkpoint("b").kept.finished)
+            time.sleep(0.1)
+
+    second = network.start("b", program, ends_alike=alike)
+    last = network.start("c", program, ends_alike=alike, on_scales=stall)
+    assert (last.result(), second.result(), first[0].result()) == ("c", "b", "a")
+
+
+def test_a_slow_site_sees_the_scale_of_one_that_has_left_at_once(tmp_path):
+    network = Network(tmp_path, PAIR)
+
+    def check(scales):
+        if len(scales) == 2:
+            raise ZeroDivisionError
+
+    def check_slowly(scales):
+        check(scales)
+        if told(network, "b", "a is connected"):
+            quick.exception()
+            time.sleep(0.1)
+
+    with behind_a_proxy(network, "a", delay=0.02):
+        quick = network.start("a", greet, scale=1, on_scales=check)
+        slow = network.start("b", greet, scale=9, on_scales=check_slowly)
+        assert [type(run.exception()) for run in (quick, slow)] == [ZeroDivisionError] * 2
 
 
 def test_a_site_gives_up_waiting_if_told_to_and_never_shares_a_port(tmp_path):
@@ -105,10 +147,11 @@ def test_a_link_that_falls_silent_is_given_up_and_later_taken_back(tmp_path):
         alone = await site.exchange(1), list(site.port.down())
         both.wait(PATIENCE)
         proxy.silent = proxy.blocked = False
-        while not any("is back" in line for line in network.news[site.id]):
+        while not told(network, site.id, "is back"):
             await asyncio.sleep(0.01)
         await site.exchange(2)
-        await asyncio.sleep(0.2)
+        while {"a", "b"} & set(site.port.down()):  # until the other has caught up
+            await asyncio.sleep(0.01)
         return alone, await site.exchange(3)
 
     both = threading.Barrier(2)
@@ -136,10 +179,14 @@ def test_a_restarted_site_has_its_storage_and_one_that_lost_it_is_refused(tmp_pa
     with pytest.raises(ZeroDivisionError):
         network.start("b", program).result()
     saved = (tmp_path / "b/site.checkpoint").rename(tmp_path / "aside")
-    with pytest.raises(netsim.RunError, match="gave up"):
-        network.start("b", program, wait=0.5).result()
-    heard(network, "a", "refused b: it has started afresh in the middle of this run")
-    heard(network, "b", "refused a: it is in the middle of a run with this site")
+
+    def both_refuse():
+        with pytest.raises(netsim.RunError, match="gave up"):
+            network.start("b", program, wait=0.5).result()
+        a = told(network, "a", "refused b: it has started afresh in the middle of this run")
+        return a and told(network, "b", "refused a: it is in the middle of a run with this site")
+
+    eventually(both_refuse)
     saved.rename(tmp_path / "b/site.checkpoint")
     assert network.start("b", program).result() == 1
     assert steady.result() == [[0, 0], [1, 1]]
@@ -184,9 +231,13 @@ def test_the_tree_is_the_emulators_though_another_way_is_quicker(tmp_path):
 
 def test_a_deadline_closes_a_round_without_a_slow_neighbour(tmp_path):
     async def program(site):
-        await asyncio.sleep(0.3 * site.index)
-        return await greet(site)
+        if site.id == "b":
+            await asyncio.to_thread(closed.wait, PATIENCE)
+        came = await greet(site)
+        closed.set()
+        return came
 
+    closed = threading.Event()
     assert Network(tmp_path, PAIR, links={"deadline": "50ms"}).run(program)["a"] == {}
 
 
@@ -227,10 +278,10 @@ def test_strangers_get_no_word_and_a_neighbours_bad_frames_are_refused(tmp_path)
         return write_frame(kind, number, VALUES.encode(fields))
 
     def refusal(*frames):
-        told = len(network.news["a"])
+        before = len(network.news["a"])
         answers = call(address, own["b"].identity, trusted, frames)
         assert all(read_frame(it, VALUES).kind in (Kind.HELLO, Kind.STANDING) for it in answers)
-        return eventually(lambda: [it for it in network.news["a"][told:] if "refused" in it])
+        return eventually(lambda: [it for it in network.news["a"][before:] if "refused" in it])
 
     waiting = network.start("a", greet)
     heard(network, "a", "waiting for")
@@ -257,9 +308,14 @@ def test_a_site_tells_nothing_to_another_site_at_its_neighbours_address(tmp_path
     network = Network(tmp_path, nx.complete_graph("abc"))
     network.addresses["c"] = None
     network.listens["b"] = network.addresses["a"]
-    runs = [network.start(site, greet, wait=1.5) for site in "bc"]
-    heard(network, "c", f"a (what answers at {network.addresses['a']} lacks its certificate")
-    assert all(run.exception() for run in runs)
+    words = f"a (what answers at {network.addresses['a']} lacks its certificate"
+
+    def is_named():
+        runs = [network.start(site, greet, wait=1) for site in "bc"]
+        assert all(run.exception() for run in runs)
+        return told(network, "c", words)
+
+    eventually(is_named)
     assert not list(read_sent(tmp_path / "c"))
 
 

@@ -21,9 +21,10 @@ from netsim.deploy.roster import differences
 from netsim.deploy.sent_log import SentLog, read_sent
 from netsim.deploy.values import Values
 from netsim.experiment import store
-from netsim.protocols import Guarantee
+from netsim.protocols import Guarantee, tree
 from netsim.protocols.privacy import epsilon_of
 from tests.deploy.owners import Owners, sparse_samples
+from tests.ports.real_sites import PATIENCE
 
 EDGES = [["oslo", "bergen"], ["oslo", "tromso"]]
 SMALL = {"atoms": 8, "sparsity": 2, "iterations": 3}
@@ -201,7 +202,8 @@ METHODS = ["relay_ksvd", "admm_ksvd", "diffusion", "drls", "extra_ao", "ship_sam
         *(pytest.param(kind, marks=pytest.mark.slow) for kind in METHODS),
     ],
 )
-def test_a_method_gives_the_emulators_dictionaries(tmp_path, kind):
+def test_a_method_gives_the_emulators_dictionaries(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(tree, "HEAD_START", 100 * PATIENCE)  # or a slow root costs an election
     ring = [[0, 1], [1, 2], [2, 3], [3, 0]]
     algorithm = {"kind": kind, **SMALL, **ROUNDS.get(kind, {})}
     algorithm |= {"budget": "5kB"} if kind == "ship_samples" else {}

@@ -4,7 +4,6 @@ import asyncio
 import functools
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from types import SimpleNamespace
 
 from netsim.deploy.checkpoint import SiteCheckpoint
@@ -22,9 +21,16 @@ PATIENCE = 60  # seconds, after which a test has hung
 
 
 def free_addresses(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{listener.getsockname()[1]}" for listener in held]
+    return [f"127.0.0.1:{_reserved_port()}" for _ in range(count)]
+
+
+def _reserved_port():
+    """For a minute after a server hangs up, its port goes only to one who asks for it by number."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()) as caller:
+            server.accept()[0].close()
+            caller.recv(1)
+        return server.getsockname()[1]
 
 
 class Network:
