@@ -24,7 +24,6 @@ from algorithms.data.gathering import in_common, read_sheet
 from algorithms.data.layout import Layout
 from algorithms.data.notes import assumptions, scattered_persons
 from algorithms.data.owners import matching_files, natural, owners, rows_by_site
-from algorithms.data.preparation import Preparation
 from algorithms.data.rows import AsFloats, ByRow, Rows
 from algorithms.data.samples import Samples
 from algorithms.data.sheet import Sheet
@@ -214,7 +213,10 @@ class Files(Layout, netsim.DataSource):
         dim, classes = self._common_dim(sheets), self._classes(sheets, setting)
         if self.shape and math.prod(self.shape) != dim:
             raise InputError(f"{list(self.shape)} is not the shape of {dim} numbers", "shape")
-        preparation = self._common_preparation(sheets)
+        found = in_common(sheets, self, setting.private).model_dump(exclude_defaults=True)
+        if self._at_real_site:
+            self._check_declared(found)
+        preparation = self.preparation().model_copy(update=found)
         train, test, new = (
             {index: sheet for index, sheet in own.items() if len(sheet.items)}
             for own in (train, tests["held_out"], tests.get("new", {}))
@@ -253,12 +255,6 @@ class Files(Layout, netsim.DataSource):
             files=[file for sheet in sheets for file in sheet.files],
             notes=assumptions(sheets) + notes,
         )
-
-    def _common_preparation(self, sheets: list[Sheet]) -> Preparation:
-        found = in_common(sheets, self).model_dump(exclude_defaults=True)
-        if self._at_real_site:
-            self._check_declared(found)
-        return self.preparation().model_copy(update=found)
 
     def _check_declared(self, found: dict[str, Any]) -> None:
         """Real sites can't compare their files, so each compares its own with the scenario."""
@@ -306,6 +302,8 @@ class Files(Layout, netsim.DataSource):
             if self.label is not None:
                 raise InputError(UNLISTED, "classes")
             return []  # subfolders need not be classes
+        if self.label is None and any(len(s) and "label" not in s.tags for s in sheets):
+            return []  # nor are they where others have none
         found = {name for s in sheets if "label" in s.tags for name in s.tags["label"].tolist()}
         return sorted(found, key=natural)
 

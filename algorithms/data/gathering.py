@@ -25,7 +25,7 @@ def read_sheet(path: Path, layout: Layout, private: bool = False) -> Sheet:
         sheet = _folder(Folder(path, layout), layout, private)
     else:
         sheet = _sheet(recording := read(path, layout), layout, Path(path.name))
-        if len(sheet) and not (layout.sides or sheet.of_samples):
+        if len(sheet) and not layout.sides and "sample" not in layout.named(recording).axes:
             kind = "volume" if "z" in recording.axes else "picture"
             raise InputError(
                 f"{path} is one {kind}; set `patch` to cut it into samples, "
@@ -51,11 +51,10 @@ def _sheet(recording: Recording, layout: Layout, place: Path) -> Sheet:
         return Sheet(path, Rows.of(np.empty((0, width))), recording.files)
     recording = layout.named(recording)
     missing, cuts, tags = recording.count_missing(), layout.cut(recording), dict(recording.tags)
-    of_samples, image_shape = "sample" in recording.axes, layout.image_shape(cuts[0])
     parts: Sequence[Part] = cuts
     if not layout.sides:
         parts = [cuts[0] if cuts[0].scale else cuts[0].whole.reshape(cuts[0].shape)]
-    elif of_samples:
+    elif "sample" in recording.axes:
         parts = [
             Cuts(own, cuts[0].size[1:], cuts[0].hop[1:], scale=cuts[0].scale)
             for own in cuts[0].whole
@@ -74,18 +73,18 @@ def _sheet(recording: Recording, layout: Layout, place: Path) -> Sheet:
         sample_rate=recording.rate,
         full_scale=recording.full_scale,
     )
-    kind = CutSheet if layout.sides else Sheet
+    kind, image_shape = CutSheet if layout.sides else Sheet, layout.image_shape(cuts[0])
     sheet = kind(path, Rows(parts, Preparation()), recording.files, tags, found, image_shape)
     if layout.unit != "row":
         tags["file"] = np.full(len(sheet), place.as_posix())
-    return replace(sheet, notes=list(recording.notes), missing=missing, of_samples=of_samples)
+    return replace(sheet, notes=list(recording.notes), missing=missing)
 
 
 def _folder(folder: Folder, layout: Layout, private: bool) -> Sheet:
     """Subfolders are persons if `person` says so, and below those they are classes."""
-    if private and folder.left_out:
+    if private and folder.kinds[1:]:
         raise InputError(
-            f"{folder.path} has files of different kinds, such as {folder.left_out[0].name}; "
+            f"{folder.path} has files of different kinds, {' and '.join(folder.kinds)}; "
             "which are read must not depend on the others, so keep one kind"
         )
     sheets, classes, size = [], [], 0
@@ -105,21 +104,19 @@ def _folder(folder: Folder, layout: Layout, private: bool) -> Sheet:
         size += sheet.bytes_in_memory()
         netsim.fit_in_memory(size, f"the first {len(sheets):,} files in {folder.path}")
     if not sheets:
-        if other := next(folder.path.glob("[!.]*.*"), None):
-            raise InputError(f"{folder.path} holds no samples in a known format, but {other.name}")
         return Sheet(folder.path, Rows.of(np.empty((0, 0))), [])
     shared = set.intersection(*(set(sheet.tags) for sheet in sheets))
     tags = {key: np.concatenate([sheet.tags[key] for sheet in sheets]) for key in shared}
     if len(classes) == len(sheets):
         tags.setdefault("label", np.repeat(classes, list(map(len, sheets))))
-    found, parts = in_common(sheets, layout), [p for sheet in sheets for p in sheet.items.parts]
+    parts = [part for sheet in sheets for part in sheet.items.parts]
     return replace(
         sheets[0],
         path=folder.path,
+        found=in_common(sheets, layout, private),
         items=Rows(parts if layout.sides else _merged(parts), Preparation()),
         files=[file for sheet in sheets for file in sheet.files],
         tags=tags,
-        found=found,
         notes=[note for sheet in sheets for note in sheet.notes],
         missing=sum(sheet.missing for sheet in sheets),
     )
@@ -133,26 +130,36 @@ def _merged(parts: list[Part]) -> list[Part]:
     return [replace(cuts[0], whole=np.concatenate([own.whole for own in cuts]))]
 
 
-def in_common(sheets: Sequence[Sheet], layout: Layout) -> Preparation:
+def in_common(sheets: Sequence[Sheet], layout: Layout, private: bool = False) -> Preparation:
     """What was found in all of them. Raises `InputError` if their rows mean different things."""
     sheets = [sheet for sheet in sheets if len(sheet)]
+    # Columns that the user has listed match by their places, and lone channels need not match.
+    free = layout.columns or (layout.sides and not layout.all_channels)
     found = {}
-    for key, check in {
-        "headings": _same_headings,
-        "sample_rate": _same_rate,
-        "units": _same_units,
-    }.items():
+    checks = {"headings": _same_headings, "sample_rate": _same_rate, "units": _same_units}
+    for key, check in checks.items():
         stating = [sheet for sheet in sheets if getattr(sheet.found, key)]
-        # Columns that the user has listed match by their places, and lone channels need not match.
-        free = key == "headings" and (layout.columns or (layout.sides and not layout.all_channels))
-        for sheet in () if free else stating[1:]:
+        for sheet in () if free and key == "headings" else stating[1:]:
             check(sheet, stating[0])
         if stating:
             found[key] = getattr(stating[0].found, key)
-    for sheet in sheets[1:]:
+    if private and (free or not all(sheet.found.headings for sheet in sheets)):
+        found.pop("headings", None)  # they are one file's own, and would be published
+    if len(units := {sheet.found.units for sheet in sheets} - {()}) > 1:
+        found["units"] = tuple(sorted(set().union(*units)))
+    scaled = [sheet for sheet in sheets if sheet.found.full_scale]
+    for sheet in sheets:
         _same_shape(sheet, sheets[0])
-    full_scale = bool(sheets) and all(sheet.found.full_scale for sheet in sheets)
-    return Preparation(**found, full_scale=full_scale)
+        if (
+            scaled
+            and not sheet.found.full_scale
+            and {a.dtype.kind for a in sheet.arrays} - {"f", "b"}
+        ):
+            raise InputError(
+                f"{scaled[0].path} runs up to 1, as pictures and sound do, but {sheet.path} has "
+                "whole numbers in units of its own; convert one of them"
+            )
+    return Preparation(**found, full_scale=bool(scaled))
 
 
 def _same_shape(sheet: Sheet, first: Sheet) -> None:

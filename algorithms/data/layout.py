@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from algorithms.data import pixels
 from algorithms.data.cuts import Cuts
 from algorithms.data.preparation import Preparation
-from algorithms.data.recording import AxisName, Recording
+from algorithms.data.recording import Recording
 from algorithms.data.scale import full_range
 from algorithms.data.selection import Selection, listed
 from netsim import Count, InputError
@@ -36,11 +36,6 @@ Units = Annotated[
 
 
 class Layout(Selection):
-    axes: tuple[AxisName, ...] = Field(
-        (),
-        description="The name of each axis of an array, as in [y, x, channel]. By default they "
-        "follow from `window` or `patch`.",
-    )
     resize: tuple[Count, Count] | None = Field(
         None, description="The height and width to give each picture."
     )
@@ -108,6 +103,11 @@ class Layout(Selection):
     def named(self, recording: Recording) -> Recording:
         """With a name for each axis. Raises `InputError` unless it can be cut as the keys say."""
         path, shape = recording.path, recording.values.shape
+        if self.patch and (self.columns or self.ignore) and recording.axes:
+            raise InputError(
+                f"{path}: `columns` and `ignore` can't pick among the channels of a picture; "
+                "save those that you want"
+            )
         if not recording.axes and self.axes and len(self.axes) != len(shape):
             raise InputError(f"{path} has the shape {shape}, so it needs {len(shape)}", "axes")
         recording = replace(recording, axes=recording.axes or self.axes or self._axes(recording))

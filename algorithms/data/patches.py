@@ -12,11 +12,11 @@ from pydantic import Field, model_validator
 
 import netsim
 from algorithms.data.cuts import Cuts
-from algorithms.data.formats import format_of
 from algorithms.data.formats.pictures import ALPHA, Pictures
 from algorithms.data.layout import Layout
 from algorithms.data.pixels import in_grey
 from algorithms.data.preparation import Preparation
+from algorithms.data.reading import read
 from algorithms.data.recording import nearest
 from algorithms.data.rows import AsFloats, Rows
 from algorithms.data.samples import NoisyImage, Samples
@@ -124,11 +124,9 @@ class Patches(netsim.DataSource):
 
 def _read_grey(file: Path) -> np.ndarray:
     """Transparent parts are white, as a viewer shows them."""
+    layout = Layout(patch=(2, 2))
     try:
-        layout = Layout(patch=(2, 2))
-        form = format_of(file) or Pictures()
-        with form.blamed(file):
-            picture = in_grey(layout.named(form.read(file, layout)))
+        picture = in_grey(layout.named(read(file, layout, otherwise=Pictures)))
     except InputError as error:
         raise error.under("path") from None
     pixels = picture.arranged()

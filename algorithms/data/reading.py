@@ -11,13 +11,14 @@ from algorithms.data.formats.tables import Text
 from algorithms.data.owners import natural
 from algorithms.data.recording import Recording
 from algorithms.data.selection import Selection
+from netsim import InputError
 
 BY_PLACE = ("folder", "file")  # what `person` may be in place of a column
 
 
-def read(file: Path, keys: Selection) -> Recording:
+def read(file: Path, keys: Selection, otherwise: type[Format] = Text) -> Recording:
     """A file of no known format is taken for a text table."""
-    form = format_of(file) or Text()
+    form = format_of(file) or otherwise()
     with form.blamed(file):
         return form.read(file, keys)
 
@@ -26,31 +27,30 @@ class Folder:
     """Its recordings at any depth. Tables beside pictures, say, are taken only to describe them.
 
     Attributes:
-        left_out: Such files.
+        kinds: What its files hold. Those of the first kind are read.
     """
 
     def __init__(self, path: Path, keys: Selection) -> None:
-        self.path, self._files = path, dict[Format, list[Path]]()
+        self.path, self._files = path, dict[Format | None, list[Path]]()
         for file in sorted(path.rglob("*"), key=lambda file: natural(file.as_posix())):
-            hidden = any(map(_is_hidden, file.relative_to(path).parts))
-            if not hidden and file.is_file() and (form := format_of(file)):
-                self._files.setdefault(form, []).append(file)
-        kinds = ["signals" if keys.is_signal else "pictures", "arrays", "tables"]
-        held = {form.holds for form in self._files}
-        self._kind = next((kind for kind in kinds if kind in held), next(iter(held), None))
+            if file.is_file() and not any(map(_is_hidden, file.relative_to(path).parts)):
+                self._files.setdefault(format_of(file), []).append(file)
+        order = ["signals" if keys.is_signal else "pictures", "arrays", "tables"]
+        held = {form.holds for form in self._files if form}
+        self.kinds = [kind for kind in order if kind in held] + sorted(held - set(order))
         self._keys = keys.model_copy(update={"person": None}) if keys.person in BY_PLACE else keys
-        self.left_out = [
-            file for form, own in self._files.items() if form.holds != self._kind for file in own
-        ]
 
     def __iter__(self) -> Iterator[Recording]:
+        taken = [form for form in self._files if form and form.holds == self.kinds[0]]
+        others = [file for form, own in self._files.items() if form not in taken for file in own]
+        if others and not taken:
+            raise InputError(f"{self.path} holds no files of a known format, but {others[0].name}")
+        left_out = f"left out {len(others):,} of its files, such as"
         notes = [
-            f"{self.path}: read its {self._kind}, and left out {len(self.left_out):,} other files, "
-            f"such as {file.name}"
-            for file in self.left_out[:1]
+            f"{self.path}: read its {self.kinds[0]}, and {left_out} {f.name}" for f in others[:1]
         ]
-        for form, files in self._files.items():
-            for recording in form.read_all(files, self._keys) if form.holds == self._kind else ():
+        for form in taken:
+            for recording in form.read_all(self._files[form], self._keys):
                 yield replace(recording, notes=[*notes, *recording.notes])
                 notes = []
 
@@ -60,4 +60,4 @@ class Folder:
 
 def _is_hidden(name: str) -> bool:
     """Desktops leave files behind, and `netsim apply` leaves pages with figures."""
-    return name.startswith((".", "~$")) or name.endswith(".report")
+    return name.startswith((".", "~$")) or name.endswith((".report", "Thumbs.db", "desktop.ini"))

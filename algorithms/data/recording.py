@@ -18,6 +18,7 @@ from netsim import InputError
 
 AxisName = Literal["sample", "time", "z", "y", "x", "channel"]
 AXES: tuple[str, ...] = get_args(AxisName)
+KEYED = "transparent colour"  # in a picture's metadata
 IN_MEMORY = 2**26  # bytes, above which an array is kept in a temporary file
 
 
@@ -33,6 +34,7 @@ class Recording:
         scale: How `values` stand for physical ones, unless they are those.
         limits: The least and greatest number that can be stored, if the type allows more.
         hidden: Where a picture is fully transparent, in a shape that broadcasts to `values`.
+        padding: What stands in `values` for places that were not scanned.
         channels: The names of the channels or columns.
         units: The unit of each channel.
         rate: Samples a second.
@@ -52,6 +54,7 @@ class Recording:
     scale: Scale | None = None
     limits: tuple[ArrayLike, ArrayLike] | None = None
     hidden: np.ndarray | None = None
+    padding: ArrayLike = ()
     channels: Sequence[str] = ()
     units: Sequence[str] = ()
     rate: float | None = None
@@ -97,9 +100,14 @@ class Recording:
         return values
 
     def stored(self, values: np.ndarray) -> np.ndarray:
-        """The nearest that the file can store to physical values, none of which is missing."""
+        """The nearest that the file can store to physical values, and not take for missing."""
         numbers = self.scale.stored(values) if self.scale else values
-        return nearest(numbers, self.values.dtype, self.limits)
+        numbers = nearest(numbers, self.values.dtype, self.limits)
+        if self.scale and numbers.dtype.kind != "f":
+            numbers ^= numbers == self.scale.blank  # a step up or down, within the type's range
+        elif KEYED in self.metadata:
+            numbers ^= (numbers == self.metadata[KEYED]).all(axis=-1, keepdims=True)
+        return numbers
 
     def in_physical_units(self) -> Recording:
         """With floats in place of a scale and of transparency."""

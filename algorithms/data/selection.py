@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from algorithms.data.owners import natural
+from algorithms.data.recording import AxisName
 from netsim import InputError, Table, TableFormat
 
 Column = str | int  # a heading, or a number from 1
@@ -57,6 +58,11 @@ class Selection(TableFormat):
     )
     transpose: bool = Field(
         False, description="Set it if a column is a sample, as is usual in MATLAB."
+    )
+    axes: tuple[AxisName, ...] = Field(
+        (),
+        description="The name of each axis of an array or a plain TIFF, as in [y, x, channel]. By "
+        "default they follow from `window` or `patch`.",
     )
 
     def of_site(self, site: object) -> Self:
@@ -112,7 +118,8 @@ class Selection(TableFormat):
         import pandas as pd
 
         headings = [name or f"channel {number}" for number, name in enumerate(names, 1)]
-        return self.picked(Table(path, pd.DataFrame(columns=range(len(names))), headings))
+        cells = pd.DataFrame(columns=range(len(names)))
+        return self.picked(Table(path, cells, headings if any(names) else []))
 
 
 def _places(table: Table, column: Column) -> list[int]:

@@ -11,7 +11,7 @@ import numpy as np
 from algorithms.data import lots
 from algorithms.data.cuts import BATCH, Cuts
 from algorithms.data.preparation import Preparation
-from algorithms.data.rows import Part, Rows
+from algorithms.data.rows import Rows
 from algorithms.data.samples import drawn_for_testing
 from algorithms.data.split import Split
 from netsim import Setting
@@ -31,7 +31,6 @@ class Sheet:
     image_shape: tuple[int, ...] | None = None
     notes: list[str] = field(default_factory=list)
     missing: int = 0  # values
-    of_samples: bool = True  # False for a lone picture
 
     def __len__(self) -> int:
         return len(self.items)
@@ -50,13 +49,17 @@ class Sheet:
         """Each item's person or else, if it is to be cut, its file."""
         return self.tags.get("person", self.tags.get("file"))
 
+    @property
+    def arrays(self) -> list[np.ndarray]:
+        """The values, as their files store them."""
+        return [part.whole if isinstance(part, Cuts) else part for part in self.items.parts]
+
     def prepared(self, preparation: Preparation) -> Rows:
         """The samples, under the preparation that all of a run's sheets share."""
         return replace(self.items, preparation=preparation)
 
     def bytes_in_memory(self) -> int:
-        arrays = map(_whole, self.items.parts)
-        return sum(array.nbytes for array in arrays if not isinstance(array, np.memmap))
+        return sum(array.nbytes for array in self.arrays if not isinstance(array, np.memmap))
 
     def take(self, places: np.ndarray) -> Self:
         tags = {name: values[places] for name, values in self.tags.items()}
@@ -191,7 +194,3 @@ def _thinned(whole: np.ndarray) -> np.ndarray:
         longest = int(np.argmax(whole.shape))
         whole = whole[(slice(None),) * longest + (slice(None, None, 2),)]
     return whole
-
-
-def _whole(part: Part) -> np.ndarray:
-    return part.whole if isinstance(part, Cuts) else part

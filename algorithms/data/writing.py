@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from algorithms.data.formats import Format, Unfit, every_format, format_of, named_by, suffix
+from algorithms.data.formats import Format, Unfit, every_format, format_of, is_own, named_by, suffix
 from algorithms.data.formats.tables import Text
 from algorithms.data.recording import Recording
 from netsim import InputError, atomically
@@ -15,11 +15,12 @@ from netsim import InputError, atomically
 
 def check(recording: Recording, path: Path, lossy: bool = False) -> Format:
     """The format that will write it. With `lossy`, only its shape and its type must fit."""
-    alike = suffix(path) == suffix(recording.path) and recording.source is not None
-    form = (format_of(recording.path) or Text()) if alike else named_by(path)
+    form = (format_of(recording.path) or Text()) if is_own(recording, path) else named_by(path)
     try:
         if form is None:
             raise Unfit("has the suffix of no format that is written")
+        if path.suffix.lower() == ".gz" and not form.gzips:
+            raise Unfit("can't be gzipped")
         if (lost := form.loses(recording, path)) and not lossy:
             raise Unfit(f"would lose the input's {', '.join(sorted(lost, key=str.lower))}")
     except Unfit as problem:
@@ -32,10 +33,14 @@ def check(recording: Recording, path: Path, lossy: bool = False) -> Format:
 
 
 def write(recording: Recording, path: Path, lossy: bool = False) -> None:
-    if recording.scale and "scale" in check(recording, path, lossy).loses(recording, path):
-        recording = replace(recording.in_physical_units(), source=None)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """A file that is not there yet, as none is at first in a `staged` place."""
+    if path.exists():
+        raise InputError(f"two of the inputs would be written as {path.name}; rename one")
     form = check(recording, path, lossy)
+    if recording.scale and "scale" in form.loses(recording, path):
+        recording = replace(recording.in_physical_units(), source=None)
+        form = check(recording, path, lossy)
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         form.write(recording, path)
     except (InputError, OSError):
@@ -57,8 +62,8 @@ def _fitting(recording: Recording, path: Path) -> list[str]:
     for form in every_format():
         for own in form.suffixes:
             with suppress(Unfit, InputError):
-                found += [own] * (not form.loses(recording, path.with_name(f"out{own}")))
-                if found[-1:] == [own]:
+                if not form.loses(recording, path.with_name(f"out{own}")):
+                    found.append(own)
                     break
     return sorted(found, key=lambda own: (own != suffix(recording.path), own))
 

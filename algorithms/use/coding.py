@@ -49,10 +49,11 @@ class Coded(Config):
         own = given.layout.shown(given.recording)
         stretches = given.layout.stretches(own)
         floats = "float32" if own.rate and own.full_scale else "float64"
+        first = int(given.layout.transpose)  # the axis that comes first in the file
         return Coded(
             name=(given.place or Path(own.path.name)).as_posix(),
-            shape=own.values.shape,
-            axes=own.axes,
+            shape=own.values.shape[first:] + own.values.shape[:first],
+            axes=own.axes[first:] + own.axes[:first],
             type=own.values.dtype.name if own.typed and not own.scale else floats,
             unit=given.unit,
             size=cuts[0].size,

@@ -13,13 +13,12 @@ import numpy as np
 from algorithms.data.cuts import Cuts
 from algorithms.data.formats import suffix
 from algorithms.data.layout import Layout, Stretch
-from algorithms.data.pixels import in_grey
 from algorithms.data.preparation import Preparation
 from algorithms.data.reading import BY_PLACE, Folder, read
 from algorithms.data.recording import Recording
 from algorithms.data.rows import Rows
 from algorithms.data.scale import full_range
-from algorithms.data.selection import Column, Selection
+from algorithms.data.selection import Column
 from netsim import InputError, Result, Table
 
 COLUMN_KEYS = {"site", "label", "person", "ignore", "columns"}
@@ -112,7 +111,7 @@ class Reader:
         for found in folder:
             yield replace(self._input(found, layout), place=folder.place(found))
         if found is None:
-            raise InputError(f"{path} holds no files of a known format")
+            raise InputError(f"{path} holds no samples")
 
     def _layout(self, path: Path) -> _Lenient:
         """How a file is written carries over only from the run's files of the same type."""
@@ -127,7 +126,9 @@ class Reader:
         layout = Layout.parse(keys | self._changes)
         chosen = bool(self._changes.keys() & {"columns", "ignore"})
         headings = () if chosen else self._preparation.headings
-        return _Lenient(**vars(layout), headings=headings, dim=self._dim, chosen=chosen)
+        return _Lenient(
+            **vars(layout), headings=headings, dim=self._dim, chosen=chosen, alike=alike
+        )
 
     def _input(self, recording: Recording, layout: Layout) -> Input:
         path = recording.path
@@ -174,6 +175,7 @@ class Reader:
                 )
             whole = layout.resize or recording.arranged().shape[:-1] == patch
             cut: dict[str, Any] = {"patch": patch, "color": colour}
+            cut |= {key: () for key in ("columns", "ignore") if key not in self._changes}
             note = (
                 f"the run cut no pictures; its atoms are taken as {patch[0]} by {patch[1]} patches"
             )
@@ -209,6 +211,7 @@ class _Lenient(Layout):
     headings: tuple[str, ...] = ()  # of the run's samples
     dim: int = 0
     chosen: bool = False  # whether the user has picked this file's columns
+    alike: bool = True  # whether the run's files are of this one's type
 
     def tagged(self, table: Table) -> dict[str, Column]:
         return {key: own for key, own in super().tagged(table).items() if self._has(table, own)}
@@ -243,43 +246,11 @@ class _Lenient(Layout):
 
     def _has(self, table: Table, column: Column) -> bool:
         if isinstance(column, int):
-            return table.width not in (1, self.dim) and column <= table.width
+            comparable = self.alike or len(table) > 0  # a recording's channels have no rows
+            return comparable and table.width not in (1, self.dim) and column <= table.width
         names = [own.casefold() for own in (*table.headings, *table.vectors)]
         return column.casefold() in names or ("*" in column and bool(table.headings))
 
 
 def longest_first(layout: Layout, recording: Recording) -> list[Stretch]:
     return sorted(layout.stretches(recording), key=lambda rows: -getattr(rows, "size", 0))
-
-
-def read_mask(path: Path, given: Input) -> np.ndarray:
-    """Where it is white or not zero, in the shape of the input's `arranged` values."""
-    keys = _Anything()
-    mask = next(iter(Folder(path, keys)), None) if path.is_dir() else read(path, keys)
-    if mask is None:
-        raise InputError(f"{path} holds no files of a known format")
-    own, shape = given.recording, mask.values.shape
-    if not mask.axes:
-        spans = [(axis, n) for axis, n in zip(own.axes, own.values.shape, strict=True) if n > 1]
-        if mask.values.squeeze().ndim < len(spans):
-            spans = [span for span in spans if span[0] != "channel"]
-        if mask.values.squeeze().ndim == len(spans):
-            mask = replace(mask, values=mask.values.squeeze(), axes=tuple(dict(spans)))
-    marks = in_grey(mask).arranged() if mask.axes else mask.values
-    # A picture is marked whatever its white, and through JPEG's ripples.
-    marks = marks > marks.max() / 2 if mask.full_scale else marks != 0
-    wanted = own.arranged().shape
-    if (
-        not mask.axes
-        or marks.shape[:-1] != wanted[-marks.ndim : -1]
-        or marks.shape[-1] not in (1, wanted[-1])
-    ):
-        raise InputError(f"{path} has the shape {shape}, and the input {own.values.shape}")
-    return np.broadcast_to(marks, wanted)
-
-
-class _Anything(Selection):
-    """All of a table's columns, whatever they look like."""
-
-    def picks(self, table: Table) -> bool:
-        return True

@@ -14,6 +14,7 @@ from algorithms.use.restore import Restorer
 from netsim import InputError
 
 OVERLAP = {1: 16, 2: 8, 3: 4}  # cuts that cover a value along an axis, by how many axes they span
+ALIKE = 2  # the most that the noise of one colour may be, over that of another
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Planes:
     hop: int | None
     gapped: bool  # whether any of the recording may be missing
     estimates: dict[int, float] = field(default_factory=dict)  # of each plane's noise
+    mixes: bool | None = None  # whether three channels are denoised as colours
 
     def cuts(self, tile: np.ndarray) -> Cuts:
         """They must overlap to fill a hole that is wider than they are."""
@@ -46,11 +48,20 @@ class Planes:
                 return self.restorer.denoise(cuts, level / unit)
             return cuts.whole if isinstance(cuts, Cuts) else cuts
 
-        colour = self.given.kind == "picture" and tile.shape[-1] == 3
-        if not colour or self.given.layout.all_channels or self.gapped:
+        if self.mixes is None:
+            self.mixes = self._are_colours(tile, noise)
+        if not self.mixes:
             return self._each(tile, denoise)
         # Over colours, an orthonormal DCT leaves noise as it was, and gathers detail in one plane.
         return idct(self._each(dct(tile, norm="ortho"), denoise), norm="ortho")
+
+    def _are_colours(self, tile: np.ndarray, noise: float | None) -> bool:
+        """Mixing would spread the noise of a channel that has more than the others."""
+        three = self.given.kind == "picture" and tile.shape[-1] == 3
+        if not three or self.given.layout.all_channels or self.gapped:
+            return False
+        levels = [noise or self.restorer.noise(self.cuts(own)) for own in np.split(tile, 3, -1)]
+        return max(levels) <= ALIKE * min(levels)
 
     def filled(self, tile: np.ndarray) -> np.ndarray:
         if not (missing := np.isnan(tile)).any():

@@ -10,10 +10,11 @@ import numpy as np
 
 from algorithms.data import writing
 from algorithms.data.formats import named_by
-from algorithms.data.formats.pictures import KEYED
-from algorithms.data.pixels import resized
-from algorithms.data.recording import Recording
-from algorithms.use.inputs import Input, longest_first, read_mask
+from algorithms.data.pixels import in_grey, resized
+from algorithms.data.reading import Folder, read
+from algorithms.data.recording import KEYED, Recording
+from algorithms.data.selection import Selection
+from algorithms.use.inputs import Input, longest_first
 from algorithms.use.leads import filled_from_others
 from algorithms.use.outputs import Applied
 from algorithms.use.planes import Planes
@@ -21,7 +22,7 @@ from algorithms.use.restore import Restorer
 from algorithms.use.tally import Tally
 from algorithms.use.tiles import Tile, tiles
 from algorithms.use.trained import Coding, Trained
-from netsim import InputError
+from netsim import InputError, Table
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Repair:
     def _restored(self, given: Input, restorer: Restorer) -> Recording:
         """What restoring leaves as it was is never converted, and so stays exact."""
         recording, restored = given.recording, replace(given.recording.copy(), hidden=None)
-        mask = read_mask(self.mask, given) if self.mask else None
+        mask = _read_mask(self.mask, given) if self.mask else None
         planes = Planes(given, restorer, self.hop, bool(self.mask or self.drop or given.missing))
         for outer, core, inner in self._tiles(given, planes):
             clean = recording.physical(outer)
@@ -79,9 +80,12 @@ class Repair:
             if self.denoises:
                 after[np.isnan(clean)] = np.nan  # the file's own gaps are not noise
             clean, before, after = clean[inner], before[inner], after[inner]
+            old = restored.arranged()[core]
+            after = np.where(np.isin(old, recording.padding) & (before == clean), clean, after)
             changed = (after != clean) & ~np.isnan(after)
-            numbers = restored.stored(np.where(changed, after, 0))
-            restored.arranged()[core] = np.where(changed, numbers, restored.arranged()[core])
+            restored.arranged()[core] = np.where(
+                changed, restored.stored(np.nan_to_num(after)), old
+            )
             after = np.where(changed, restored.physical(core), after)
             self._tally.add(given, getattr(core[0], "start", 0), clean, before, after)
         self._tally.estimates += planes.estimates.values()
@@ -119,3 +123,36 @@ class Repair:
         if self.drop:  # a pixel's colours go together
             values[self._rng.random(values.shape[: -1 if colour else None]) < self.drop] = np.nan
         return values
+
+
+def _read_mask(path: Path, given: Input) -> np.ndarray:
+    """Where it is white or not zero, in the shape of the input's `arranged` values."""
+    keys = _Anything()
+    mask = next(iter(Folder(path, keys)), None) if path.is_dir() else read(path, keys)
+    if mask is None:
+        raise InputError(f"{path} is empty")
+    own, shape = given.recording, mask.values.shape
+    if not mask.axes:
+        spans = [(axis, n) for axis, n in zip(own.axes, own.values.shape, strict=True) if n > 1]
+        if mask.values.squeeze().ndim < len(spans):
+            spans = [span for span in spans if span[0] != "channel"]
+        if mask.values.squeeze().ndim == len(spans):
+            mask = replace(mask, values=mask.values.squeeze(), axes=tuple(dict(spans)))
+    marks = in_grey(mask).arranged() if mask.axes else mask.values
+    # A picture is marked whatever its white, and through JPEG's ripples.
+    marks = marks > marks.max() / 2 if mask.full_scale else marks != 0
+    wanted = own.arranged().shape
+    if (
+        not mask.axes
+        or marks.shape[:-1] != wanted[-marks.ndim : -1]
+        or marks.shape[-1] not in (1, wanted[-1])
+    ):
+        raise InputError(f"{path} has the shape {shape}, and the input {own.values.shape}")
+    return np.broadcast_to(marks, wanted)
+
+
+class _Anything(Selection):
+    """All of a table's columns, whatever they look like."""
+
+    def picks(self, table: Table) -> bool:
+        return True

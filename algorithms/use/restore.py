@@ -144,13 +144,10 @@ def _in_filling(rows: np.ndarray, least: float = 0) -> np.ndarray:
 def _blend(cuts: Cuts, coder: Coder, weigh: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """A weighted average of the cuts' fits; NaN where no cut has weight."""
 
-    def weighted(rows: np.ndarray) -> np.ndarray:
-        weights, fits = weigh(rows), np.zeros_like(rows)
-        used = weights > 0
-        fits[used] = weights[used, None] * coder.reconstruct(rows[used])
+    def fitted(rows: np.ndarray) -> np.ndarray:
+        fits, used = np.zeros_like(rows), weigh(rows) > 0
+        fits[used] = coder.reconstruct(rows[used])
         return fits
 
-    weights = cuts.join(
-        np.broadcast_to(weigh(rows)[:, None], rows.shape) for rows in cuts.batches()
-    )
-    return cuts.join(map(weighted, cuts.batches())) / np.where(weights > 0, weights, np.nan)
+    weights = np.concatenate([weigh(rows) for rows in cuts.batches()])
+    return cuts.join(map(fitted, cuts.batches()), weights)

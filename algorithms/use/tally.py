@@ -23,9 +23,8 @@ class Tally:
     estimates: list[float] = field(default_factory=list)  # of the noise
     notes: list[str] = field(default_factory=list)
 
-    _squares: np.ndarray = field(
-        default_factory=lambda: np.zeros(3)
-    )  # signal, errors before, after
+    # Of the signal, and of the errors before and after.
+    _squares: np.ndarray = field(default_factory=lambda: np.zeros(3))
     _measure: str = "SNR"
     _shown: tuple[float, Input, int, list[np.ndarray]] | None = None  # the tile that changed most
 

@@ -28,7 +28,7 @@ INTERNAL = {
     "SweepResult": "contents",
     "Displayed": "views",
     "Recording": "arranged_axes files notes other_files",
-    "Table": "array decimal grouping_marks lines sheet note_lookalikes thousands vectors",
+    "Table": "array decimal grouping_marks lines sheet thousands vectors",
     "Topology": "in_starts incoming stages starts",
     "Prior": "first_to_bring used",
     "Trace": "dropped_on_arrival event events held_up ids message messages span spans window",

@@ -52,8 +52,11 @@ class Arrays:
                 hint = suggest(variable, self.found)
                 raise InputError(f"{self.path} has no variable {variable!r}; {hint}")
         else:
+            sizes = {name: math.prod(it.shape) for name, it in self.found.items()}
             tables = [name for name, it in self.found.items() if it.shape and not _is_vector(it)]
-            names = tables or list(self.found)
+            # A vector that is larger than the matrix is no list of its labels, and may be meant.
+            least = min(map(sizes.__getitem__, tables), default=-1)
+            names = [name for name in sizes if name in tables or sizes[name] > least]
         if len(names) != 1:
             shapes = ", ".join(f"{name} {self.found[name].shape}" for name in names[:12])
             raise InputError(f"{self.path} holds {shapes or 'no arrays'}; name one as `variable`")

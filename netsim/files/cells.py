@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,8 +86,10 @@ class Table:
     def names(self, column: str | int) -> list[str]:
         """The `text` of a column as a user gave it, or of another variable in the file."""
         if column not in self.vectors:
-            names = self.text(self.find(column))
-            self.note_lookalikes(names)
+            names, rows = self.text(self.find(column)), self.cells.index
+            self.notes += lookalikes(  # which may be those of patients
+                self.path, names, lambda name: f"the name in row {rows[names.index(name)]}"
+            )
             return names
         if len(vector := self.vectors[str(column)]) != len(self):
             raise InputError(
@@ -102,9 +104,6 @@ class Table:
         if "" in names:
             raise InputError(f"{self.place(names.index(''), column)}: the cell is empty")
         return names
-
-    def note_lookalikes(self, names: Iterable[str]) -> None:
-        self.notes += lookalikes(self.path, names)
 
     def numbers(
         self,
@@ -178,7 +177,7 @@ class Table:
         return "."
 
     def _bad_cell(self, row: int, column: int, cell: str) -> InputError:
-        problem = f"{cell!r:.60} is not a finite number" if cell else "the cell is empty"
+        problem = f"{quoted(cell)} is not a finite number" if cell else "the cell is empty"
         if looks_numeric(cell) and re.search(r"\d[.,'\s]\d", cell):
             problem += "; check `decimal` and `thousands`"
         elif row and row == len(self) - 1 and self.cells.dtypes.iloc[column].kind == "O":
@@ -198,14 +197,20 @@ def _exact_type(values: np.ndarray, stated: Iterable[Any]) -> np.dtype:
         return np.dtype(next(exact, float))
 
 
-def lookalikes(path: Path, names: Iterable[str]) -> list[str]:
+def lookalikes(path: Path, names: Iterable[str], shown: Callable[[str], str] = repr) -> list[str]:
     """A note if a slip of case or a stray full stop may have made a new name."""
     seen: dict[str, str] = {}
     for name in dict.fromkeys(names):
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if (first := seen.setdefault(plain, name)) != name:
-            return [f"{path}: {first!r} and {name!r} count as different names"]
+            return [f"{path}: {shown(first)} and {shown(name)} count as different names"]
     return []
+
+
+def quoted(cell: str) -> str:
+    """For a message, which shows no words, since they may be a patient's name."""
+    wordy = re.match(r"(?![-+.]?\d).*[^\W\d]{2}", cell, re.DOTALL) and not looks_numeric(cell)
+    return "its text" if wordy else f"{cell!r:.60}"
 
 
 def looks_numeric(cell: str) -> bool:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import itertools
 import re
@@ -16,8 +15,8 @@ from pydantic import Field
 
 from netsim.base.config import Config
 from netsim.base.errors import InputError
-from netsim.files.cells import Table, looks_numeric
-from netsim.files.lines import Lines
+from netsim.files.cells import Table, looks_numeric, quoted
+from netsim.files.lines import Lines, cells_of
 from netsim.files.reading import MARK, read_bytes
 
 GROWTH = 14  # bytes of memory for a byte of text
@@ -87,7 +86,7 @@ def lists(text: str, path: Path, form: TextFormat) -> list[list[str]]:
         lines = [line.partition(f" {form.comment} ")[0] for line in lines]
     uses = {mark: sum(mark in line.strip() for line in lines) for mark in SEPARATORS.strip(" ")}
     likeliest = max(uses, key=uses.__getitem__)
-    rows = _fields(lines, form.separator or (likeliest if uses[likeliest] else " "))
+    rows = cells_of(lines, form.separator or (likeliest if uses[likeliest] else " "))
     rows = [cells for row in rows if (cells := list(filter(str.strip, row)))]
     return rows[bool(form.header) : max(0, len(rows) - form.skip_footer)]
 
@@ -122,7 +121,7 @@ def _separator(lines: list[str], decimal: str | None) -> str:
     head = [re.sub(r"^([\d.,]+) ([num]?s)$", r"\1\2", line) for line in _head(lines)]  # 12 ms
     for rows, separators in ((head, SEPARATORS), (head[-1:], SEPARATORS.strip(" "))):
         for separator in separators:
-            divided = sum(len(row) > 1 for row in _fields(rows, separator))
+            divided = sum(len(row) > 1 for row in cells_of(rows, separator))
             if 2 * divided > len(rows) and (separator != decimal or '","' in rows[-1]):
                 return separator
     return "\t"
@@ -132,17 +131,11 @@ def _head(lines: list[str]) -> list[str]:
     return list(itertools.islice(filter(str.strip, lines), HEAD))
 
 
-def _fields(lines: list[str], separator: str) -> list[list[str]]:
-    if separator == " ":
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-
-
 def _split(lines: list[str], separator: str, path: Path) -> Table:
     import pandas as pd
 
     # One spare column, so that a later row may end in a separator.
-    width = 1 + max(map(len, _fields(_head(lines), separator)), default=0)
+    width = 1 + max(map(len, cells_of(_head(lines), separator)), default=0)
     try:
         cells = pd.read_csv(
             io.BytesIO("\n".join(["", *lines]).encode()),  # so that the index counts from 1
@@ -207,10 +200,8 @@ def _drop_titles(table: Table, ragged: bool, doubt_commas: bool) -> None:
             f"{table.path} may have two columns, or one with decimal commas; "
             'set separator: "," or decimal: ","'
         )
-    title = " ".join(filter(None, head[0]))
-    first = table.cells.index[count]
-    table.notes.append(f"{table.path}: skipped the title {title!r:.60}, and began at row {first}")
     table.cells = table.cells.iloc[count:]
+    table.notes.append(f"{table.path}: skipped a title, and began at row {table.cells.index[0]}")
 
 
 def _drop_total(table: Table) -> None:
@@ -265,7 +256,7 @@ def _has_headings(table: Table) -> bool:
     for column, cell in first.items():
         if not looks_numeric(cell):
             raise InputError(
-                f"{table.place(0, column)}: {cell!r:.60} is not a number, though others in the "
+                f"{table.place(0, column)}: {quoted(cell)} is not a number, though others in the "
                 "row are; correct it or, if the row holds headings, set header: true"
             )
     if _is_like_an_axis(table, list(first)):

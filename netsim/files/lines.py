@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from netsim.files.reading import MARK
+
+
+def cells_of(lines: Iterable[str], separator: str) -> Any:
+    """A `csv.reader`. A space stands for any run of blanks."""
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    return csv.reader((f"{line}\n" for line in lines), delimiter=separator, skipinitialspace=True)
 
 
 @dataclass(frozen=True)
@@ -51,9 +59,7 @@ class Lines:
 
     def _rows(self) -> Iterator[tuple[int, int, list[str]]]:
         """The first and last line of each, and its cells. A quoted cell may hold line breaks."""
-        spaced = self.separator == " "
-        lines = (f"{line.replace(chr(9), ' ').strip() if spaced else line}\n" for line in self.read)
-        reader, first = csv.reader(lines, delimiter=self.separator, skipinitialspace=True), 0
+        reader, first = cells_of(self.read, self.separator), 0
         for cells in reader:
             yield first, reader.line_num - 1, cells
             first = reader.line_num

@@ -27,8 +27,8 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except UnicodeError as error:
         raise InputError(
-            f"can't read {path}: {error}; save it as UTF-8, or set `encoding`, "
-            "such as cp1252 or utf-16"
+            f"can't read {path}: {error}; if it is text, save it as UTF-8, or set `encoding`, "
+            "such as cp1252 or utf-16; if not, it is of no format that is read"
         ) from None
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).strip()
@@ -46,7 +46,3 @@ def read_bytes(path: Path, growth: int) -> bytes:
             content += block
             limits.fit_in_memory(growth * len(content), f"reading the start of {path}")
     return bytes(content)
-
-
-def decoded(content: bytes, encoding: str) -> str:
-    return content.decode(encoding).removeprefix(MARK)

@@ -55,23 +55,16 @@ class TableFormat(delimited.TextFormat):
         """Its cells are taken as text, so titles and headings are found as in any table."""
         limits.fit_in_memory(WORKBOOK_GROWTH * path.stat().st_size, f"reading {path}")
         sheets = _sheets(path)
-        names = [own for own, cells in sheets.items() if cells.notna().any(axis=None)] or list(
-            sheets
-        )[:1]
-        names = names if name is None else fnmatch.filter(sheets, name)
+        filled = [own for own, cells in sheets.items() if cells.notna().any(axis=None)]
+        names = (filled or list(sheets)[:1]) if name is None else fnmatch.filter(sheets, name)
         if not names:
             raise InputError(f"{path} has no sheet {name!r}; {suggest(name or '', sheets)}")
         if len(names) > 1:
             raise InputError(f"{path} has the sheets {', '.join(names)}; name one as `variable`")
         mark = self.decimal or "."  # of numbers that were typed in as text
         form = self.model_copy(update={"separator": ",", "decimal": mark})
-        cells = (
-            sheets[names[0]]
-            .fillna("")
-            .map(
-                lambda cell: str(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
-            )
-        )
+        cells = sheets[names[0]].fillna("")
+        cells = cells.map(lambda it: str(it).replace(".", mark) if type(it) is float else str(it))
         table = delimited.parse(cells.to_csv(header=False, index=False), path, form)
         table.sheet = names[0]
         return table

@@ -13,7 +13,7 @@ import numpy as np
 
 from netsim.base.errors import InputError
 from netsim.files import delimited
-from netsim.files.cells import Table, looks_numeric
+from netsim.files.cells import Table, lookalikes, looks_numeric
 from netsim.files.tables import TableFormat
 from netsim.graphs.graph_files import Attributes, Records, within_limits
 
@@ -61,7 +61,7 @@ def read(
             _check_ends(table, columns[0], latency)
     pairs = list(zip(*map(table.text, columns), strict=True))
     nodes: dict[Hashable, Attributes] = {name: {} for pair in pairs for name in pair}
-    table.note_lookalikes(map(str, nodes))
+    table.notes += lookalikes(table.path, map(str, nodes))
     return Records(nodes, [(a, b, {}) for a, b in pairs], notes=table.notes, table=table)
 
 

@@ -17,7 +17,7 @@ from netsim.base import limits
 from netsim.base.config import ScenarioPath
 from netsim.base.errors import InputError, require, suggest
 from netsim.files import delimited
-from netsim.files.reading import decoded, read_bytes, reading, suffix
+from netsim.files.reading import MARK, read_bytes, reading, suffix
 from netsim.files.tables import TableFormat
 from netsim.graphs import edge_lists, graph_files, layouts
 from netsim.graphs.building import NOTES, GraphKind, components, cut_off
@@ -169,7 +169,7 @@ class File(TableFormat, _Imported):
         content = read_bytes(self.path, graph_files.GROWTH)
         if form in ("graphml", "xml"):
             return graph_files.graphml(content, self.path)
-        text = decoded(content, self.encoding)
+        text = content.decode(self.encoding).removeprefix(MARK)
         if form == "gml":
             return graph_files.gml(text, self.path)
         if form == "json":

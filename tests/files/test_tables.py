@@ -59,10 +59,10 @@ def test_a_table_reads_the_same_however_it_was_saved(text, options, read):
 @pytest.mark.parametrize(
     ("text", "note"),
     [
-        ("Readings of May\n" + CLEAN, "skipped the title 'Readings of May', and began at row 2"),
-        ("Readings,,\n,,\n" + BODY, "skipped the title 'Readings'"),
+        ("Readings of May\n" + CLEAN, "skipped a title, and began at row 2"),
+        ("Readings,,\n,,\n" + BODY, "skipped a title"),
         ("Site A, May\nin volts\n" + CLEAN, "began at row 3"),
-        ("Messung; Mai\n\n" + GERMAN, "skipped the title"),
+        ("Messung; Mai\n\n" + GERMAN, "skipped a title"),
         ("0,1,2\n" + BODY, "took these numbers for headings"),
         (CLEAN + "#1,2,3\n", "from row 5"),
         (CLEAN + "Total,11,1243\n", "skipped row 5, 'Total'"),

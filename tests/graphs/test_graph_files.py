@@ -178,7 +178,7 @@ def test_graphml_defaults_and_direction(read):
         ("a.json", '{"nodes": [{"id": 1}, {"id": "1"}], "links": []}', {}, "two nodes"),
         ("a.csv", "", {}, "two sites in each row"),
         ("a.csv", "a,b\nb,\nb,c\n", {}, "row 2, column 2: the cell is empty"),
-        ("a.csv", "a,b,1\nb,c,slow\n", {"latency": 3}, "row 2, column 3: 'slow' is not"),
+        ("a.csv", "a,b,1\nb,c,slow\n", {"latency": 3}, "row 2, column 3: its text is not"),
         ("a.csv", "a,b,1\nb,c,-1\n", {"latency": 3}, "from 'b' to 'c' has -1.0"),
         ("a.dot", "graph {}", {}, "set `format`"),
     ],

@@ -82,7 +82,7 @@ def test_a_table_gives_each_site_its_speed(table):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("0,1Mbps\n1,fast", r"row 3, column 2 \(uplink\): 'fast'"),
+        ("0,1Mbps\n1,fast", r"row 3, column 2 \(uplink\): its text"),
         ("0,1Mbps\n1,-5", r"row 3, column 2 \(uplink\): -5 is too small"),
         ("0,1Mbps\n1,5\n0,7", r"row 4, column 1 \(site\): site 0 already has a row"),
         ("0,1Mbps\n2,5", "has no row for site 1"),
@@ -120,7 +120,7 @@ def test_sites_are_up_when_their_trace_says(table, away, ticks):
     [
         ("7,0,1", r"column 1 \(site\): there is no site 7"),
         ("1,5,2", r"column 3 \(end\): the end should follow"),
-        ("1,soon,2", r"column 2 \(start\): 'soon'"),
+        ("1,soon,2", r"column 2 \(start\): its text"),
         ("1,1700000000,", r"column 2 \(start\): times should count seconds"),
     ],
 )

@@ -30,12 +30,14 @@ class Format:
         holds: What its files are. In a folder, pictures or signals come before arrays, and those
             before tables, which may only describe them.
         keeps: Which of `Recording.contents` it keeps, of a recording from any format.
+        gzips: Whether it compresses a file whose name ends in .gz.
     """
 
     name: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]]
     holds: ClassVar[Literal["pictures", "signals", "arrays", "tables"]]
     keeps: ClassVar[frozenset[str]] = frozenset({"exact values"})
+    gzips: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "suffixes" in vars(cls):
@@ -88,6 +90,11 @@ class Unfit(Exception):
 def suffix(path: Path) -> str:
     """That of the format: .nii for a.NII.gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_own(recording: Recording, path: Path) -> bool:
+    """Whether the file can be the recording's own again, with other values."""
+    return recording.source is not None and suffix(recording.path) == suffix(path)
 
 
 def named_by(path: Path) -> Format | None:

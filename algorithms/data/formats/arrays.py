@@ -36,7 +36,10 @@ def chosen(arrays: Arrays, name: str, keys: Selection) -> Recording:
     source = InArrays(arrays, name, keys.transpose, columns)
     metadata = {OTHERS: None} if len(arrays.found) > 1 else {}
     metadata |= {"other columns": None} if columns else {}
-    return Recording(arrays.path, values, metadata=metadata, source=source, tags=tags, notes=notes)
+    axes = ("sample", "channel") if columns and stored.ndim > 2 else ()  # it is flattened
+    return Recording(
+        arrays.path, values, axes, metadata=metadata, source=source, tags=tags, notes=notes
+    )
 
 
 def as_stored(recording: Recording) -> np.ndarray:

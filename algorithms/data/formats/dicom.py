@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import netsim
-from algorithms.data.formats import Format, Unfit, starts_with, suffix
+from algorithms.data.formats import Format, Unfit, named_by, starts_with
 from algorithms.data.recording import Recording, nearest, spooled
 from algorithms.data.scale import Scale
 from algorithms.data.selection import Selection
@@ -35,8 +35,8 @@ class Dicom(Format):
     holds = "pictures"
 
     def recognises(self, path: Path) -> bool:
-        """Scanners name their files by numbers, with dots or without."""
-        return not suffix(path)[1:].isalpha() and starts_with(path, b"DICM", 128)
+        """Scanners name their files by numbers, or with suffixes of their own."""
+        return not named_by(path) and starts_with(path, b"DICM", 128)
 
     def read(self, path: Path, keys: Selection) -> Recording:
         header = self._header(path)
@@ -65,14 +65,17 @@ class Dicom(Format):
         with self._quietly(next(iter(headers))):
             headers, stack = _in_order(headers)
             rescales = np.concatenate([_rescales(*item) for item in headers.items()])
-        (path, first), *_ = headers.items()
-        kind, colour = self._pixels(path).dtype, first.SamplesPerPixel > 1
+            (path, first), *_ = headers.items()
+            padding = np.array(first.get("PixelPaddingValue"), float)
+        with self._quietly(path):
+            kind, colour = _pydicom().dcmread(path).pixel_array.dtype, first.SamplesPerPixel > 1
         alike = bool((rescales == rescales[0]).all())
         plane = (first.Rows, first.Columns, *[3] * colour)
         frames = spooled((len(rescales), *plane), kind if alike else float)
         for own, file in zip(np.split(frames, len(headers)), headers, strict=True):
             with self._quietly(file):
-                own[:] = self._pixels(file).astype(kind, casting="safe").reshape(own.shape)
+                pixels = _pydicom().dcmread(file).pixel_array
+                own[:] = pixels.astype(kind, casting="safe").reshape(own.shape)
         for frame, (slope, intercept) in zip(frames, () if alike else rescales, strict=False):
             frame[:] = frame * slope + intercept
         stack = stack or ((len(frames),) if len(frames) > 1 else ())
@@ -83,16 +86,13 @@ class Dicom(Format):
             axes,
             scale=Scale.linear(*rescales[0]) if alike else None,
             limits=_limits(first, kind) if alike else None,
+            padding=padding if alike else rescales @ [padding, 1],
             colour=colour,
             full_scale=colour,
             metadata={"DICOM tags": None},
             source=InDicom(headers, kind, None if alike else rescales),
             other_files=list(headers)[1:],
         )
-
-    def _pixels(self, file: Path) -> np.ndarray:
-        with self._quietly(file):
-            return _pydicom().dcmread(file).pixel_array
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
         if not isinstance(recording.source, InDicom):

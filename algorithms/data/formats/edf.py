@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import netsim
-from algorithms.data.formats import Format, Unfit, suffix
+from algorithms.data.formats import Format, Unfit, is_own, suffix
 from algorithms.data.formats.wfdb import one_rate
 from algorithms.data.recording import Recording, spooled
 from algorithms.data.scale import Scale
@@ -20,10 +20,7 @@ from netsim import InputError
 
 PART = 2**24  # bytes that are read or written at once
 RECORDS, SIGNALS = slice(236, 244), slice(252, 256)  # where the header counts them
-
-
-class InEdf(NamedTuple):
-    channels: list[int]
+EVENTS = "Status"  # the channel in which BioSemi keeps codes, and no signal
 
 
 class Edf(Format):
@@ -35,6 +32,7 @@ class Edf(Format):
         records = _Records.of(path)
         file = records.opened(0, 1)
         picked = keys.picked_channels(path, file.labels)
+        picked = [own for own in picked if keys.columns or file.labels[own] != EVENTS]
         signals = [file.signals[channel] for channel in picked]
         names = [own.label for own in signals]
         rate = one_rate(path, names, [own.sampling_frequency for own in signals])
@@ -58,11 +56,11 @@ class Edf(Format):
             units=[own.physical_dimension for own in signals],
             rate=rate,
             metadata={"EDF header and annotations": None},
-            source=InEdf(picked),
+            source=picked,
         )
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
-        if not isinstance(recording.source, InEdf) or suffix(path) != suffix(recording.path):
+        if not is_own(recording, path):
             raise Unfit("is written only from a file of its own kind")
         return set()
 
@@ -70,7 +68,7 @@ class Edf(Format):
         records = _Records.of(recording.path)
         with shutil.copyfile(recording.path, path).open("r+b") as file:
             for first, part in records.parts():
-                for number, channel in enumerate(recording.source.channels):
+                for number, channel in enumerate(recording.source):
                     signal = part.signals[channel]
                     values = recording.values[first * signal.samples_per_data_record :, number]
                     signal.digital[:] = values[: len(signal.digital)]

@@ -33,11 +33,10 @@ class Hdf5(Bare):
 
     def read(self, path: Path, keys: Selection) -> Recording:
         h5py, matlab = netsim.require("h5py", "hdf5"), self.recognises(path)
-        found: dict[str, Any] = {}
+        items, found = dict[str, Any](), dict[str, Any]()
         with h5py.File(path, "r") as file:
-            items: list[tuple[str, Any]] = []
-            file.visititems(lambda *item: items.append(item))
-            for name, item in items:
+            file.visititems(items.__setitem__)
+            for name, item in items.items():
                 if isinstance(item, h5py.Dataset) and not name.startswith("#"):
                     found[name.replace("/", ".") if matlab else name] = item
             name = Arrays(path, found).choose(keys.wanted and keys.wanted.lstrip("/"))
@@ -51,7 +50,7 @@ class Hdf5(Bare):
                 np.ravel(data.attrs.get(key, usual))[0]
                 for key, usual in {"scale_factor": 1, "add_offset": 0, "_FillValue": np.nan}.items()
             )
-            attributes = any(len(item.attrs) for item in (file, *dict(items).values()))
+            attributes = any(len(item.attrs) for item in (file, *items.values()))
         metadata = {**recording.metadata, **({"attributes": None} if attributes else {})}
         scale = Scale.linear(float(slope), float(intercept), float(blank))
         return replace(recording, metadata=metadata, scale=scale)

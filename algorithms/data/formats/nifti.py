@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 import netsim
-from algorithms.data.formats import Format, Unfit
+from algorithms.data.formats import Format, Unfit, is_own
 from algorithms.data.recording import IN_MEMORY, Recording, slabs, spooled
 from algorithms.data.scale import Scale
 from algorithms.data.selection import Selection
@@ -17,14 +16,11 @@ from netsim import InputError
 ORDER = ("x", "y", "z", "time", "channel")
 
 
-class InNifti(NamedTuple):
-    image: Any
-
-
 class Nifti(Format):
     name = "NIfTI"
     suffixes = (".nii",)
     holds = "pictures"
+    gzips = True
 
     def read(self, path: Path, keys: Selection) -> Recording:
         nibabel = netsim.require("nibabel", "medical")
@@ -47,16 +43,16 @@ class Nifti(Format):
             ORDER[: data.ndim],
             scale=Scale.linear(float(data.slope), float(data.inter)),
             metadata={"NIfTI header, with its spacing and orientation": None},
-            source=InNifti(image),
+            source=image,
         )
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
-        if not isinstance(recording.source, InNifti):
+        if not is_own(recording, path):
             raise Unfit("is written only from NIfTI, since it needs a spacing and an orientation")
         return set()
 
     def write(self, recording: Recording, path: Path) -> None:
-        old = recording.source.image
+        old = recording.source
         new = type(old)(recording.values, None, old.header)
         new.header.set_slope_inter(old.dataobj.slope, old.dataobj.inter)
         new.to_filename(path)

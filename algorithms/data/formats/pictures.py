@@ -8,19 +8,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageSequence, PngImagePlugin
 
 import netsim
 from algorithms.data.chunks import chunks, other_chunks
-from algorithms.data.formats import Format, Unfit, suffix
-from algorithms.data.recording import Recording, slabs, spooled
+from algorithms.data.formats import Format, Unfit, is_own, suffix
+from algorithms.data.recording import KEYED, Recording, slabs, spooled
 from algorithms.data.selection import Selection
 from netsim import InputError
 
-ALPHA, KEYED, PROFILE = "transparency", "transparent colour", "colour profile"
+ALPHA, PROFILE = "transparency", "colour profile"
 ORIENTATION = 0x0112  # in EXIF and TIFF
 # By orientation: whether to swap rows and columns, and then the steps down and across.
 TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1)}
@@ -47,12 +47,7 @@ _WRITTEN: dict[str, tuple[str, str, set[str]]] = {
     ".ppm": ("", "uint8", _EXACT),
     ".gif": ("", "", set()),
 }
-
-
-class InPicture(NamedTuple):
-    """Of a file whose pixels can be replaced, which keeps all else."""
-
-    format: str  # as Pillow names it
+_REPLACEABLE = {".png": "PNG", ".pgm": "PPM", ".ppm": "PPM"}  # with Pillow's name for each
 
 
 class Pictures(Format):
@@ -75,16 +70,16 @@ class Pictures(Format):
                 frames = ImageSequence.Iterator(image) if pages > 1 else [image]
                 plain = _plain_mode(image)
                 pixels = np.stack([np.asarray(frame.convert(plain)) for frame in frames])
-                pixels = (pixels if pages > 1 else pixels[0]).astype(_type(pixels), copy=False)
+                kind = np.uint16 if plain == "I" else pixels.dtype  # Pillow widens a PGM to 32 bits
+                pixels = (pixels if pages > 1 else pixels[0]).astype(kind, copy=False)
                 if plain != image.mode or str(coding) in ("L;2", "L;4"):
                     metadata["palette" if image.mode[0] in "PL" else f"{image.mode} colours"] = None
-            replaceable = image.format in ("PNG", "PPM") and not metadata and pages == 1
-            source = InPicture(image.format) if replaceable and image.format else None
+            own = image.format == _REPLACEABLE.get(suffix(path)) and not metadata and pages == 1
             metadata |= _metadata(image) | _unnamed(image, path, header)
         axes = ("z", "y", "x", "channel")[pages == 1 :][: pixels.ndim]
         if alpha := "channel" in axes and pixels.shape[-1] in (2, 4):
             metadata.pop(KEYED, None)
-        return replace(picture(path, pixels, axes, metadata, alpha), source=source)
+        return replace(picture(path, pixels, axes, metadata, alpha), source=own or None)
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
         grey, colour, kept = _WRITTEN[suffix(path)]
@@ -94,7 +89,7 @@ class Pictures(Format):
             raise Unfit("holds one picture")
         if kind not in {1: grey, 3: colour}.get(channels, "").split():
             raise Unfit(f"can't hold {channels} channel{'s' * (channels > 1)} of {kind}")
-        if _is_own(recording, path):
+        if is_own(recording, path):
             return set(filter(_depends_on_pixels, recording.contents))
         return recording.contents - (_EXACT | {ALPHA} if _is_deep(recording) else kept)
 
@@ -107,9 +102,9 @@ class Pictures(Format):
         if _is_deep(recording):
             path.write_bytes(netsim.require("imagecodecs", "images").png_encode(pixels))
         else:
-            options = {} if _is_own(recording, path) else _options(metadata)
+            options = {} if is_own(recording, path) else _options(metadata)
             Image.fromarray(pixels).save(path, quality=95, lossless=True, exact=True, **options)
-        if _is_own(recording, path):
+        if is_own(recording, path):
             rebuild = _with_its_chunks if suffix(path) == ".png" else _with_its_comments
             path.write_bytes(rebuild(recording, path))
 
@@ -164,11 +159,6 @@ def _plain_mode(image: Image.Image) -> str:
     if image.mode in ("1", "L", "LA", "RGB", "RGBA", "I;16", "I", "F"):
         return image.mode
     return "RGBA" if image.has_transparency_data else "RGB"
-
-
-def _type(pixels: np.ndarray) -> np.dtype:
-    """Pillow opens a PGM of 16 bits with 32."""
-    return np.dtype(np.uint16) if pixels.dtype == np.int32 else pixels.dtype
 
 
 def _is_deep(recording: Recording) -> bool:
@@ -232,11 +222,6 @@ def _options(metadata: Mapping[str, Any]) -> dict[str, Any]:
         content = bytes([value]) if key == "srgb" else struct.pack(f">{len(numbers)}I", *numbers)
         info.add(_RENDERING[key], content)
     return options
-
-
-def _is_own(recording: Recording, path: Path) -> bool:
-    kind = Image.registered_extensions()[suffix(path)]
-    return isinstance(recording.source, InPicture) and recording.source.format == kind
 
 
 def _depends_on_pixels(content: str) -> bool:

@@ -6,6 +6,7 @@ import io
 import re
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 import netsim
 from algorithms.data.chunks import chunks, other_chunks
 from algorithms.data.formats import Format, Unfit, suffix
-from algorithms.data.recording import Recording, slabs, spooled
+from algorithms.data.recording import Recording, copied, slabs, spooled
 from algorithms.data.scale import Scale
 from algorithms.data.selection import Selection
 from netsim import InputError
@@ -26,7 +27,7 @@ MOST_CHANNELS = {"FLAC": 8, "MP3": 2}
 # libsndfile reads what is left of a WAV or AIFF file, and only logs that some is missing.
 _SHORT = re.compile(r"^ *(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _UNKNOWN_LENGTH = 0x7F000000  # a program that writes to a pipe promises this many bytes, or more
-TAGS = "title and other tags"
+TAGS, OTHERS = "title and other tags", "other channels"
 # Chunks that hold the sound, its coding, padding, or tags.
 _UNDERSTOOD = """fmt ds64 data fact PEAK JUNK junk FLLR PAD LIST id3 ID3 COMM SSND FVER NAME AUTH
 (c) ANNO STREAMINFO PADDING SEEKTABLE VORBIS_COMMENT PICTURE"""
@@ -38,13 +39,14 @@ class InSound(NamedTuple):
     subtype: str
     order: str  # of the bytes in a value
     start: int  # of the values, if the file is not compressed
+    every: np.ndarray  # channel
 
 
 class Sound(Format):
     name = "sound"
     suffixes = (*CONTAINERS, *LOSSY)
     holds = "signals"
-    keeps = Format.keeps | {"sample rate", "scale", TAGS}
+    keeps = Format.keeps | {"sample rate", "scale", TAGS, OTHERS}
 
     def read(self, path: Path, keys: Selection) -> Recording:
         with path.open("rb") as stream, _soundfile().SoundFile(stream) as sound:
@@ -53,7 +55,7 @@ class Sound(Format):
             bits = BITS.get(sound.subtype)
             kind = "float64" if sound.subtype == "DOUBLE" else _carrier(bits)
             order = sound.endian.replace("FILE", "BIG" if sound.format == "AIFF" else "LITTLE")
-            source = InSound(bits, sound.format, sound.subtype, order, stream.tell())
+            coding = bits, sound.format, sound.subtype, order, stream.tell()
             values, done = spooled((sound.frames, sound.channels), kind), 0
             for slab in slabs(values):
                 block = sound.read(len(values[slab]), kind, always_2d=True)
@@ -62,10 +64,15 @@ class Sound(Format):
                 )
             tags = {name: own for name, own in sound.copy_metadata().items() if own}
             plain = bits or sound.subtype in ("FLOAT", "DOUBLE") or sound.format in LOSSY.values()
-            metadata = {TAGS: tags, f"coding as {sound.subtype}": not plain}
+        picked = None
+        if keys.columns or keys.ignore:
+            picked = keys.picked_channels(path, [""] * sound.channels)
+            picked = None if picked == list(range(sound.channels)) else picked
+        metadata = {TAGS: tags, f"coding as {coding[2]}": not plain, OTHERS: picked}
+        chosen = values[:done] if picked is None else values[:done, picked]
         return Recording(
             path,
-            values[:done] if sound.channels > 1 else values[:done, 0],
+            chosen if sound.channels > 1 else chosen.ravel(),
             ("time", "channel")[: 1 + (sound.channels > 1)],
             scale=Scale.of(0, 2 ** (bits - 1)) if bits else None,
             limits=(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if bits else None,
@@ -73,7 +80,7 @@ class Sound(Format):
             full_scale=True,
             metadata={name: own for name, own in metadata.items() if own}
             | other_chunks(path, _UNDERSTOOD),
-            source=source,
+            source=InSound(*coding, values[:done]),
         )
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
@@ -95,12 +102,16 @@ class Sound(Format):
     def write(self, recording: Recording, path: Path) -> None:
         """A file of the input's own kind keeps every chunk of it."""
         container = (CONTAINERS | LOSSY)[suffix(path)]
+        if picked := recording.metadata.get(OTHERS):
+            every = copied(recording.source.every)
+            every[:, picked] = recording.values
+            recording = replace(recording, values=every)
         if not _is_own(recording, path):
             _encode(recording, path, container, slabs(recording.values))
         elif container == "FLAC":
             _write_flac(recording, path)
         else:
-            bits, _, subtype, order, start = recording.source
+            bits, _, subtype, order, start, _ = recording.source
             with shutil.copyfile(recording.path, path).open("r+b") as file:
                 file.seek(start)
                 for slab in slabs(recording.values):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import netsim
-from algorithms.data.formats import Format, Unfit, suffix
+from algorithms.data.formats import Format, Unfit, is_own, suffix
 from algorithms.data.recording import Recording, nearest
 from algorithms.data.selection import Selection
 from netsim import InputError, Table
@@ -39,9 +39,7 @@ class Tabular(Format):
     def read(self, path: Path, keys: Selection) -> Recording:
         table = keys.read_table(path, keys.wanted, transpose=keys.transpose)
         if not table.width:
-            return Recording(
-                path, np.empty((0, 0)), ("time" if keys.is_signal else "sample", "channel")
-            )
+            return Recording(path, np.empty((0, 0)))
         if keys.is_signal:
             _put_back_empty_rows(table)
         tags, columns = keys.tags(table), keys.picked(table)
@@ -67,23 +65,19 @@ class Tabular(Format):
         """What its file holds beside the table."""
         return {}
 
-    def is_own(self, recording: Recording, path: Path) -> bool:
-        return isinstance(recording.source, InTable) and suffix(recording.path) == suffix(path)
-
     def loses(self, recording: Recording, path: Path) -> set[str]:
-        if self.is_own(recording, path):
+        if is_own(recording, path):
             return set()
         if recording.values.ndim > 2:
             raise Unfit("holds only rows and columns")
-        kept = (
-            self.keeps if isinstance(recording.source, InTable) else self.keeps - {"other columns"}
-        )
-        return recording.contents - kept
+        others = set() if isinstance(recording.source, InTable) else {"other columns"}
+        return recording.contents - (self.keeps - others)
 
 
 class Text(Tabular):
     name = "a text table"
     suffixes = (".csv", ".tsv", ".txt")
+    gzips = True
 
     def surroundings(self, table: Table) -> dict[str, None]:
         lines = table.lines.text.splitlines() if table.lines else []
@@ -91,7 +85,7 @@ class Text(Tabular):
         return dict.fromkeys(["titles and comments"] * more)
 
     def write(self, recording: Recording, path: Path) -> None:
-        if not self.is_own(recording, path):
+        if not is_own(recording, path):
             frame, separator = as_frame(recording), "\t" if suffix(path) == ".tsv" else ","
             frame = frame.astype(dict.fromkeys(frame.select_dtypes(["f2", "f4"]), float))
             return frame.to_csv(path, sep=separator, header=bool(recording.channels), index=False)
@@ -114,10 +108,9 @@ class Parquet(Tabular):
         return dict.fromkeys(["Parquet metadata"] * bool(stated))
 
     def write(self, recording: Recording, path: Path) -> None:
-        arrow, parquet = (
-            netsim.require(name, "parquet") for name in ("pyarrow", "pyarrow.parquet")
-        )
-        if not self.is_own(recording, path):
+        arrow = netsim.require("pyarrow", "parquet")
+        parquet = netsim.require("pyarrow.parquet", "parquet")
+        if not is_own(recording, path):
             return as_frame(recording).rename(columns=str).to_parquet(path, index=False)
         stored = parquet.read_table(recording.path)
         for name, values, old in zip(
@@ -174,8 +167,8 @@ def _check_numeric(table: Table, columns: list[int]) -> None:
         cells = table.cells.iloc[:20, column].tolist()
         if cells and all(_is_words(cell) for cell in cells):
             raise InputError(
-                f"{table.place(0, column)}: {str(cells[0])!r:.60} is not a number; if the "
-                "column is not part of a sample, name it as `label` or `site`, or in `ignore`"
+                f"{table.place(0, column)}: this is not a number; if the column is not part of a "
+                "sample, name it as `label`, `site` or `person`, or in `ignore`"
             )
 
 
@@ -215,12 +208,11 @@ def _check_measured(table: Table, columns: list[int], values: np.ndarray, signal
         "how it rises from row to row": rising & (2 * rising.sum() < len(columns)),
         "its large whole numbers": whole & (energy > 0.99 * energy.sum()) & (len(columns) > 2),
     }
-    for sign, place in (
-        (sign, place) for sign, own in signs.items() for place in np.flatnonzero(own)
-    ):
-        column = columns[place]
-        name = repr(table.headings[column]) if table.headings else column + 1
-        raise InputError(
-            f"{table.path}: by {sign}, column {name} may be a time or an id, which would spoil "
-            "every sample; put it in `ignore` or name it as `person`, or list a sample's `columns`"
-        )
+    for sign, shown in signs.items():
+        if shown.any():
+            column = columns[shown.argmax()]
+            name = repr(table.headings[column]) if table.headings else column + 1
+            raise InputError(
+                f"{table.path}: by {sign}, column {name} may be a time or an id, which would spoil "
+                "every sample; put it in `ignore` or name it as `person`, or list the `columns`"
+            )

@@ -51,7 +51,7 @@ class Tiff(Format):
                 shapes = ", ".join(f"{own.shape} of {own.dtype}" for own in every[:4])
                 raise InputError(f"{path} holds {shapes or 'no pages'}; save each on its own")
             values, page = _values(every), every[0].keyframe
-            axes = _axes(path, "Q" * (len(every) > 1) + every[0].axes)
+            axes = _axes(path, "Q" * (len(every) > 1) + every[0].axes, keys.axes)
             metadata, replaceable = _metadata(file), all(map(_is_replaceable, every))
             if len(file.series) > len(every) or every[0].is_pyramidal:
                 metadata["smaller copies"] = None
@@ -124,8 +124,10 @@ def _values(every: list[Any]) -> np.ndarray:
     return values
 
 
-def _axes(path: Path, letters: str) -> tuple[str, ...]:
+def _axes(path: Path, letters: str, stated: tuple[str, ...]) -> tuple[str, ...]:
     """An axis of no known meaning, such as a run of pages, takes the innermost free name."""
+    if len(stated) == len(letters) and stated[-2:] == ("y", "x") and letters.endswith("YX"):
+        return stated
     names: dict[int, str] = {}
     for place, letter in reversed(list(enumerate(letters))):
         if letter in LETTERS and LETTERS[letter] not in names.values():

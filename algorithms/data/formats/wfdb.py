@@ -7,12 +7,12 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import netsim
-from algorithms.data.formats import Format, Unfit
+from algorithms.data.formats import Format, Unfit, is_own
 from algorithms.data.recording import Recording, spooled
 from algorithms.data.scale import Scale
 from algorithms.data.selection import Selection
@@ -23,11 +23,6 @@ BITS = {"80": 8, "508": 8, "310": 10, "311": 10, "212": 12, "24": 24, "524": 24,
 BITS |= {"16": 16, "61": 16, "160": 16, "516": 16}
 APPENDED, FLAC = {"80", "212", "16", "24", "32"}, {"508", "516", "524"}  # which wfdb can write
 FRAMES = 2**17  # read or written at once
-
-
-class InRecord(NamedTuple):
-    header: Any
-    channels: list[int]
 
 
 class Wfdb(Format):
@@ -69,14 +64,15 @@ class Wfdb(Format):
             units=own("units"),
             rate=each,
             metadata={"WFDB header": None},
-            source=InRecord(header, picked),
+            source=(header, picked),
             other_files=[path.with_name(name) for name in dict.fromkeys(header.file_name)],
         )
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
-        if not isinstance(recording.source, InRecord):
+        if not is_own(recording, path):
             raise Unfit("is written only from WFDB, since it needs gains and units")
-        if unwritten := set(recording.source.header.fmt) - APPENDED - FLAC:
+        header, _ = recording.source
+        if unwritten := set(header.fmt) - APPENDED - FLAC:
             raise Unfit(f"is not written in signal format {min(unwritten)}")
         if not path.stem.replace("_", "").replace("-", "").isalnum():
             raise Unfit("needs a name of letters, digits, - and _")

@@ -10,6 +10,7 @@ from xml.dom import minidom
 from zipfile import ZipFile
 
 import netsim
+from algorithms.data.formats import is_own
 from algorithms.data.formats.tables import Tabular, as_frame, changes
 from algorithms.data.recording import Recording
 from netsim import InputError, Table
@@ -26,7 +27,7 @@ class Workbook(Tabular):
         return {"sheets and formatting": None}
 
     def loses(self, recording: Recording, path: Path) -> set[str]:
-        if not self.is_own(recording, path):
+        if not is_own(recording, path):
             kind = recording.values.dtype
             rounded = kind.kind == "f" or kind.itemsize > 4  # openpyxl writes 16 digits
             return super().loses(recording, path) | ({"last digits"} if rounded else set())
@@ -36,7 +37,7 @@ class Workbook(Tabular):
 
     def write(self, recording: Recording, path: Path) -> None:
         """openpyxl drops charts and more from a workbook, so the input's own parts are copied."""
-        if not self.is_own(recording, path):
+        if not is_own(recording, path):
             return _new_book(recording).save(path)
         sheets = _sheets(recording.path)
         changed = sheets[recording.source.table.sheet]

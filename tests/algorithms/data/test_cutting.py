@@ -1,8 +1,10 @@
 """Signals and pictures as samples, and what is held out of them."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import edfio
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from PIL import Image
 from sklearn.feature_extraction.image import extract_patches_2d
 
 from algorithms.data.files import Files
+from algorithms.use.inputs import Reader
 from netsim import InputError, Setting
 from netsim.experiment.interfaces import Evaluation
 
@@ -164,6 +167,43 @@ def test_folders_of_sound_have_subfolders_for_classes():
     assert data.preparation.sample_rate == 8000
 
 
+def test_subfolders_are_no_classes_where_another_site_has_none():
+    for name in ("a/anna/1.wav", "a/bo/1.wav", "b/1.wav"):
+        sound(name)
+    data = load({"a": "a", "b": "b"}, "ab", window=100)
+    assert (data.classes, len(data.local[0]), len(data.local[1])) == ([], 20, 10)
+
+
+def test_pictures_go_with_floats_but_not_with_whole_numbers_in_other_units():
+    picture("a.png", grey := PIXELS[..., 0])
+    np.save("b.npy", grey / 255)
+    np.save("c.npy", grey)
+    data = load({"a": "a.png", "b": "b.npy"}, "ab", patch=4)
+    np.testing.assert_array_equal(data.local[0], data.local[1])
+    (given,) = Reader(data.preparation, 16, {}).read(Path("a.png"))
+    np.testing.assert_array_equal(given.rows(given.cut(None)), data.local[0])
+    with pytest.raises(InputError, match=r"a\.png runs up to 1, .*c\.npy has whole numbers"):
+        load({"a": "a.png", "b": "c.npy"}, "ab", patch=4)
+
+
+def test_a_run_keeps_the_units_of_all_its_files():
+    signals = [edfio.EdfSignal(1.0 * RAMP, 100, physical_dimension=own) for own in ("uV", "K")]
+    edfio.Edf(signals[:1]).write("a.edf")
+    edfio.Edf(signals).write("b.edf")
+    assert load("*.edf", "ab", window=100).preparation.units == ("K", "uV")
+
+
+@pytest.mark.parametrize(("second", "together"), [("Bo\n", False), ("", True)])
+def test_a_private_run_keeps_no_heading_that_is_one_files_own(second, together):
+    Path("a").mkdir()
+    for name, heading in {"a/1.csv": "Anna\n", "a/2.csv": second}.items():
+        Path(name).write_text(heading + "0.5\n1.5\n" * 20)
+    files = Files.parse({"path": {"a": "a"}, "window": 4, "together": together})
+    setting = Setting(("a",), 1, Evaluation(holdout=0), [0])
+    assert files.load(setting).preparation.headings == ("Anna",)
+    assert files.load(replace(setting, private=True)).preparation.headings == ()
+
+
 def test_a_worker_without_files_knows_the_length_of_a_cut():
     assert load("*.wav", "ab", hosted=[1], window=9).local[1].shape == (0, 9)
     assert load("*", "ab", hosted=[1], patch=[2, 3], color=True).local[1].shape == (0, 18)
@@ -291,7 +331,7 @@ def text(name, content):
             {"window": 2},
             "list the signals as `columns`",
         ),
-        ("x.csv", text("x.csv", "v\nabout 0.1\n2\n3\n"), {"window": 2}, "row 2, .*'about 0.1'"),
+        ("x.csv", text("x.csv", "v\nabout 0.1\n2\n3\n"), {"window": 2}, "row 2, .*its text is not"),
         ("x.csv", text("x.csv", "t,v\n0,5\n1,7\n--\n2,6"), {"window": 2, "columns": "v"}, "row 4"),
         ("x.npy", lambda: np.save("x", np.ones((3, 99))), {"window": 2}, "set transpose: true"),
         ("x.npy", lambda: np.save("x", np.ones(99)), {"patch": 8}, r"not \(y, x\) .* its `axes`"),

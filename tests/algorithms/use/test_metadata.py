@@ -34,6 +34,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 def rewritten(name, out, keys=PATCH, change=np.flip, lossy=False):
     layout = Layout.parse(keys)
     recording = layout.named(reading.read(Path(name), layout))
+    Path(out).unlink(missing_ok=True)
     writing.write(replace(recording, values=change(recording.values).copy()), Path(out), lossy)
     return Path(out)
 

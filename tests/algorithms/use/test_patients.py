@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import shutil
 import warnings
 import zipfile
@@ -142,3 +143,23 @@ def test_no_damage_makes_a_message_quote_a_tag(name, count, tmp_path, recwarn, c
     assert [message for message in messages if name not in message] == []
     messages += [*capfd.readouterr(), *(str(own.message) for own in recwarn)]
     assert [message for message in messages if is_marked(message.encode())] == []
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "said"),
+    [
+        ("Patient: {0}\nx,y\n1.5,2\n3,4\n", {}, "skipped a title"),
+        ("who,x,y\n{0},1,2\n{0}.,3,4\n", {"person": "who"}, "row 2 and the name in row 3"),
+        ("who,x,y\n{0},1,2\n{0},3,4\n", {}, r"column 1 \(who\): this is not a number"),
+        ("x,y\n1,2\n3,4\n5,{0}\n", {}, r"row 4, column 2 \(y\): its text is not a finite number"),
+        ("{0},2\n3,4\n5,6\n", {}, "row 1, column 1: its text is not a number"),
+    ],
+)
+def test_no_note_or_refusal_quotes_a_name_from_a_table(text, keys, said, tmp_path):
+    (file := tmp_path / "x.csv").write_text(text.format(MARK))
+    try:
+        (message,) = reading.read(file, Layout.parse(keys)).notes
+    except InputError as error:
+        message = str(error)
+    assert re.search(said, message)
+    assert MARK not in message.replace(str(file), "")
