@@ -47,8 +47,8 @@ class _Unacked:
     size: int  # with the header
     is_frozen: bool  # so that no try needs a copy
     tries: list[int]  # when each was posted
+    was_held: bool  # it had yet to leave when its timer last ran out, or a lossless port has it
     is_awaited: bool = True  # until it is acknowledged or given up
-    was_held: bool = False  # it had yet to leave when its timer last ran out
     is_timed: bool = True  # False once it has been held, which says nothing of the next round trip
 
 
@@ -266,7 +266,8 @@ class Reliable(Channel, Layer):
         number, peer.next_out = peer.next_out, peer.next_out + 1
         if size > self._largest:
             self._largest = size
-        self._attempt(_Unacked(name, kind, number, payload, size, frozen is not None, []))
+        is_frozen = frozen is not None
+        self._attempt(_Unacked(name, kind, number, payload, size, is_frozen, [], self.is_lossless))
 
     def _attempt(self, message: _Unacked) -> None:
         name, number = message.name, message.number

@@ -152,6 +152,7 @@ def test_sites_that_end_with_different_models_settle_on_one(tmp_path):
 
 def test_a_site_that_is_lost_from_a_cycle_drops_out_of_reach_everywhere(tmp_path):
     async def program(site):
+        site.port._neighbours._wait = 3  # for the pause, however long it took to gather
         await site.exchange(None)
         await site.exchange(None)
         if site.id == 0:
@@ -164,7 +165,7 @@ def test_a_site_that_is_lost_from_a_cycle_drops_out_of_reach_everywhere(tmp_path
     network = Network(tmp_path, nx.Graph([(0, 1), (1, 2), (2, 3), (3, 1), (3, 4)]))
     runs = {}
     for site in range(5):
-        runs[site] = network.start(site, program, wait=3)
+        runs[site] = network.start(site, program)
     for site in range(1, 5):
         assert "it takes 5 sites to go on" in str(runs[site].exception())
 

@@ -217,6 +217,21 @@ def test_a_neighbour_that_computes_is_neither_suspected_nor_sent_to_again(tmp_pa
     assert "reliable.retry" not in {line["phase"] for line in network.sent()}
 
 
+def test_a_site_that_computes_after_sending_does_not_send_again(tmp_path):
+    async def program(site):
+        async with Reliable(site) as link:
+            await site.exchange(None)
+            if site.id == "a":
+                link.send("b", "once")
+                time.sleep(0.6)  # the ack and the receipt then come together
+            await site.exchange(None)
+            return site.id == "b" and await link.recv()
+
+    network = Network(tmp_path, PAIR, links={"latency": 0})
+    assert network.run(program)["b"] == ("a", "once")
+    assert "reliable.retry" not in {line["phase"] for line in network.sent()}
+
+
 def test_the_tree_is_the_emulators_though_another_way_is_quicker(tmp_path):
     async def program(site):
         async with Tree(site) as tree:
