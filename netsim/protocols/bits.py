@@ -49,7 +49,14 @@ def signed(words: np.ndarray, width: int) -> np.ndarray:
 
 
 def deflate(numbers: np.ndarray) -> bytes:
+    """The lowest bits of large numbers are mostly random, and then go as they are."""
     folded = ((numbers << 1) ^ (numbers >> 63)).astype(WORD)  # 0, -1, 1, ... become 0, 1, 2, ...
+    width = (int(np.median(folded) if len(folded) else 0) >> 3).bit_length()
+    ways = (bytes([low]) + pack(folded, low) + _deflated(folded >> low) for low in {0, width})
+    return min(ways, key=len)
+
+
+def _deflated(folded: np.ndarray) -> bytes:
     octets = packed_size(1, int(folded.max(initial=0)).bit_length())
     planes = folded.view(np.uint8).reshape(-1, WORD.itemsize).T[:octets]  # low bytes first
     stream = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
@@ -57,10 +64,12 @@ def deflate(numbers: np.ndarray) -> bytes:
 
 
 def inflate(data: bytes, count: int) -> np.ndarray:
-    stream = zlib.decompressobj(-zlib.MAX_WBITS)
+    stream, width = zlib.decompressobj(-zlib.MAX_WBITS), checked(data, 1)[0]
+    end = 1 + packed_size(count, width)
     try:
-        planes = np.frombuffer(stream.decompress(data, WORD.itemsize * count + 1), np.uint8)
-        folded = _words(planes.reshape(len(planes) // max(count, 1), count).T)
+        planes = np.frombuffer(stream.decompress(data[end:], WORD.itemsize * count + 1), np.uint8)
+        high = _words(planes.reshape(len(planes) // max(count, 1), count).T)
+        folded = high << width | unpack(data[1:end], count, width)
     except (zlib.error, ValueError):
         folded = None
     if folded is None or not stream.eof or stream.unused_data:

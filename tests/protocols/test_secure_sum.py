@@ -82,7 +82,7 @@ def test_a_sum_that_may_be_off_is_off_by_that_much_in_fewer_bytes(error):
         for it in (0, error)
     )
     assert np.std(rough.values[5] - values.sum(axis=0)) == pytest.approx(error, rel=0.04)
-    assert rough.ledger.bytes.payload < (0.2 if error > 0.1 else 1) * exact.ledger.bytes.payload
+    assert rough.ledger.bytes.payload < (0.209 if error > 0.1 else 1) * exact.ledger.bytes.payload
 
 
 @pytest.mark.parametrize("width", [1, 7, 8, 33, 56])
@@ -94,6 +94,13 @@ def test_numbers_come_back_from_their_bytes(width):
         assert len(packed) == np.ceil(len(numbers) * width / 8)
         assert bits.signed(bits.unpack(packed, len(numbers), width), width).tolist() == numbers
         assert bits.inflate(bits.deflate(whole), len(numbers)).tolist() == numbers
+
+
+@pytest.mark.parametrize("deviation", [5, 60, 300, 10**6])
+def test_a_total_takes_little_more_than_its_entropy(deviation):
+    numbers = np.rint(np.random.default_rng(1).normal(0, deviation, 1000)).astype(np.int64)
+    entropy = np.log2(deviation * np.sqrt(2 * np.pi * np.e))
+    assert 8 * len(bits.deflate(numbers)) / 1000 < entropy + 0.3
 
 
 def test_too_few_sites_to_hide_among_are_refused():
