@@ -146,7 +146,8 @@ class DistributedDictionaryLearning(
 
         They move by these rows' share of all that were seen, so a small batch undoes little.
         """
-        if self.epsilon is not None:
+        earlier = self.result_.privacy if hasattr(self, "result_") else None
+        if self.epsilon is not None or (earlier and earlier.system_noise):
             raise InputError(
                 "covers one `fit`, and every `partial_fit` would spend it anew", "epsilon"
             )

@@ -165,11 +165,7 @@ class Private(Scheme):
         with site.phase("catch_up"):
             best: Any = await secure.agree((state.evidence, *own) if state.evidence else (), worth)
         if worth(best) > 0:
-            state.evidence, target, state.usage = (
-                best[0],
-                best[1].astype(float),
-                best[2].clip(min=0),
-            )
+            state.evidence, target, state.usage = best[0], best[1].astype(float), best[2].clip(0)
             pairs = zip(self._apart(target), self._apart(state.dictionary), strict=True)
             state.dictionary = np.concatenate([self.model.settled(*pair) for pair in pairs])
         state.last_move = 0 * state.dictionary
@@ -239,7 +235,10 @@ class Private(Scheme):
         warnings = super().check(topology, task)
         if (self.quorum or 0) > topology.sites:
             raise InputError(f"is more than the {topology.sites} sites that there are", "quorum")
-        task.check_persons(self._spending(task.rows_per_person, task.dim).entries)
+        spending = self._spending(task.rows_per_person, task.dim)
+        task.check_persons(spending.entries)
+        if task.data.missing and spending.bounds.final:
+            warnings.append(f"in the one sum of {self.model.kind}, a missing value counts as zero")
         if self.init:
             warnings.append("the guarantee does not cover what algorithm.init says of the data")
         if task.is_whole and self.delta * sum(task.units) >= 1:

@@ -18,6 +18,7 @@ from algorithms.models.sums import Parameters
 from netsim import Adapted, Mean
 
 MOST_TESTED = 10_000  # of others' rows, and of new ones
+EXACT = 1e-20  # of a row's energy; a smaller error is rounding, which would pass for a gain or loss
 TOO_FEW = f"fewer than {FEWEST} samples are too few to choose on, so the shared model is kept"
 
 
@@ -59,8 +60,11 @@ class AtHome(netsim.Task):
     def _errors(self, rows: Rows, parameters: Parameters) -> np.ndarray:
         """Of the rows in which anything is known."""
         known = (some[~np.isnan(some).all(axis=1)] for some in rows.batches())
-        errors = [self.model.encode(some, parameters).errors() for some in known if len(some)]
-        return np.concatenate([np.empty(0), *errors])
+        errors = [np.empty(0)]
+        for some in filter(len, known):
+            each = self.model.encode(some, parameters).errors()
+            errors.append(np.where(each < EXACT * np.nansum(some**2, axis=1), 0, each))
+        return np.concatenate(errors)
 
     @cached_property
     def _tested(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from typing import Any, Self
 
 import networkx as nx
@@ -74,7 +75,7 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
         random_state: int | np.random.RandomState | None = None,
         center: bool = False,
         epsilon: float | None = None,
-        classes: ArrayLike | None = None,
+        classes: Collection[Any] | None = None,
     ) -> None:
         self.n_components = n_components
         self.sparsity = sparsity
@@ -98,9 +99,9 @@ class DistributedDictionaryClassifier(ClassifierMixin, NetworkEstimator):  # typ
             raise InputError(
                 "give these with `epsilon`; those in y would give rows away", "classes"
             )
-        classes = np.unique(labels if self.classes is None else self.classes)
+        classes = np.unique(labels if self.classes is None else [*self.classes])
         if len(strange := np.setdiff1d(labels, classes)):
-            raise InputError(f"has the label {strange[0]}, which is not in `classes`", "y")
+            raise InputError(f"has the label {strange.item(0)!r}, which is not in `classes`", "y")
         if len(classes) < 2:
             raise InputError("has only one class, so there is nothing to tell apart", "y")
         self._run(

@@ -191,7 +191,8 @@ def parameters_of(result: Result) -> dict[str, Any]:
     scenario, data = result.scenario, result.scenario["data"]
     center = data["kind"] == "file" and data.get("center", False)
     blocks = {key: scenario[key] for key in ("topology", "links", "faults")}
-    return blocks | {"random_state": scenario["seed"], "center": center}
+    epsilon = result.privacy.epsilon if result.privacy and result.backend == "public" else None
+    return blocks | {"random_state": scenario["seed"], "center": center, "epsilon": epsilon}
 
 
 def sizes_of(learner: dict[str, Any]) -> dict[str, Any]:

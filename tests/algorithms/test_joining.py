@@ -67,6 +67,12 @@ def test_each_column_is_that_models_error_on_those_rows(run):
     assert result.baselines["local"]["error"] == pytest.approx(np.mean(np.dot([1, 2], alone)) / 3)
 
 
+def test_rounding_is_neither_a_gain_nor_a_loss(tmp_path):
+    keys = scenario(tmp_path) | {"algorithm": {"kind": "tree", "model": PCA(rank=12)}}
+    verdict = joining.verdict(netsim.run(keys | {"adapt": False}))
+    assert verdict.startswith("0 of 3 sites gained by joining, and none lost.")
+
+
 def test_the_report_owns_up_when_sharing_loses_and_adapting_wins_it_back(run):
     keys, adapted = run
     plain = netsim.run(keys | {"adapt": False})

@@ -67,6 +67,35 @@ def test_a_published_model_has_fresh_noise_and_can_be_used(tmp_path):
     assert not (public / "state.npz").exists()
 
 
+def test_no_individuals_heading_is_published(tmp_path):
+    for person in range(40):
+        np.savetxt(tmp_path / f"{person}.csv", np.arange(9.0), header=f"Ann {person}", comments="")
+    algorithm = {"kind": "private_ksvd", "atoms": 3, "epsilon": 50, "iterations": 1}
+    scenario = {
+        "topology": {"kind": "ring", "sites": 3},
+        "data": {"kind": "file", "path": tmp_path, "window": 4},
+        "algorithm": algorithm | {"system_noise": True},
+        "baselines": [],
+    }
+    assert "Ann" not in str(netsim.public_part(netsim.run(scenario)).arrays)
+
+
+def test_a_published_model_stays_private_in_an_estimator():
+    rows = np.random.default_rng(1).normal(size=(60, 4))
+    published = DistributedDictionaryLearning(3, epsilon=2, max_iter=1).fit(rows).result_
+    estimator = DistributedDictionaryLearning.from_result(published)
+    with pytest.raises(netsim.InputError, match="would spend it anew"):
+        estimator.partial_fit(rows)
+    refitted = estimator.fit(rows).result_
+    assert (refitted.privacy.epsilon, refitted.metrics) == (2, {})
+
+
+def test_gaps_that_count_as_zeros_are_named():
+    rows = np.where(np.eye(60, 4), np.nan, np.random.default_rng(1).normal(size=(60, 4)))
+    with pytest.warns(UserWarning, match="a missing value counts as zero"):
+        DistributedDictionaryLearning(2, model="pca", epsilon=50).fit(rows)
+
+
 def test_a_rehearsal_has_no_public_part():
     scenario = {
         "topology": {"kind": "ring", "sites": 3},
@@ -108,6 +137,7 @@ def test_a_private_classifier_classifies_with_other_noise_each_time():
     [
         (DistributedDictionaryClassifier(epsilon=1).fit, "would give rows away"),
         (DistributedDictionaryClassifier(classes=[0, 2]).fit, "has the label 1"),
+        (DistributedDictionaryClassifier(classes={0, 2}).fit, "has the label 1"),
         (DistributedDictionaryLearning(epsilon=1).partial_fit, "would spend it anew"),
         (DistributedDictionaryLearning(algorithm="tree", epsilon=1).fit, "takes no epsilon"),
     ],
