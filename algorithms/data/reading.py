@@ -33,7 +33,8 @@ class Folder:
     def __init__(self, path: Path, keys: Selection) -> None:
         self.path, self._files = path, dict[Format | None, list[Path]]()
         for file in sorted(path.rglob("*"), key=lambda file: natural(file.as_posix())):
-            if file.is_file() and not any(map(_is_hidden, file.relative_to(path).parts)):
+            hidden = any(map(_is_hidden, file.relative_to(path).parts))
+            if not hidden and (file.is_file() or file.is_symlink()):
                 self._files.setdefault(format_of(file), []).append(file)
         order = ["signals" if keys.is_signal else "pictures", "arrays", "tables"]
         held = {form.holds for form in self._files if form}

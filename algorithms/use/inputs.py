@@ -232,8 +232,8 @@ class _Lenient(Layout):
         there = self.columns and all(self._has(table, own) for own in self.columns)
         if there and not (by_name and numbered):
             return self
-        lone_channels = not self.all_channels and not len(table) and not self.columns
-        if not by_name or lone_channels or table.width == 1:
+        lone_channels = table.width == 1 or not (self.all_channels or len(table))
+        if not by_name or (lone_channels and not self.columns):
             return rest
         if len({own.casefold() for own in self.headings}) < len(self.headings):
             return self

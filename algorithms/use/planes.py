@@ -14,7 +14,8 @@ from algorithms.use.restore import Restorer
 from netsim import InputError
 
 OVERLAP = {1: 16, 2: 8, 3: 4}  # cuts that cover a value along an axis, by how many axes they span
-ALIKE = 2  # the most that the noise of one colour may be, over that of another
+ALIKE = 2  # the most that two levels of noise may differ by, as a factor, and count as one
+ORDER = 8  # of the differences that show a channel's noise, and little of its signal
 
 
 @dataclass
@@ -50,10 +51,11 @@ class Planes:
 
         if self.mixes is None:
             self.mixes = self._are_colours(tile, noise)
-        if not self.mixes:
-            return self._each(tile, denoise)
-        # Over colours, an orthonormal DCT leaves noise as it was, and gathers detail in one plane.
-        return idct(self._each(dct(tile, norm="ortho"), denoise), norm="ortho")
+        if self.mixes:  # an orthonormal DCT leaves noise as it was, and gathers detail in one plane
+            return idct(self._each(dct(tile, norm="ortho"), denoise), norm="ortho")
+        denoised = self._each(tile, denoise)
+        shared = self.given.layout.together and self.given.kind != "rows" and self.estimates
+        return _spared(tile, denoised, self.estimates[0]) if shared else denoised
 
     def _are_colours(self, tile: np.ndarray, noise: float | None) -> bool:
         """Mixing would spread the noise of a channel that has more than the others."""
@@ -96,3 +98,14 @@ class Planes:
         if values[..., 0].size != offset.size:
             raise InputError("the run subtracted a mean sample, so it restores only whole samples")
         return offset.reshape(*values.shape[:-1], 1)
+
+
+def _spared(noisy: np.ndarray, denoised: np.ndarray, noise: float) -> np.ndarray:
+    """Channels in one row share a `noise`. Each loses only its own part, by how rough it is."""
+    rough, removed = (
+        np.ma.masked_invalid(own.reshape(-1, noisy.shape[-1])) ** 2
+        for own in (np.diff(noisy, min(ORDER, noisy.shape[-2] - 1), axis=-2), noisy - denoised)
+    )
+    parts = np.ma.median(rough, axis=0)
+    shares = (ALIKE * noise**2 * parts / parts.mean() / removed.mean(axis=0)).filled(1)
+    return denoised + (1 - shares).clip(0) * np.nan_to_num(noisy - denoised)

@@ -13,7 +13,6 @@ from algorithms.data.cuts import Cuts
 from algorithms.models.subspaces import Likeliest
 from algorithms.use.grouping import refined
 from algorithms.use.trained import Coding, Trained
-from netsim import InputError
 
 TRIAL_ROWS = 2000  # from which the noise is estimated
 FOR_HOLES = Coding(coder="lasso", penalty=0.05)
@@ -119,7 +118,7 @@ def inpaint(cuts: Cuts, coder: Coder, gradually: bool = False) -> np.ndarray:
         least = max(_in_filling(rows).max() for rows in cuts.batches()) / 4 if gradually else 0
         fitted = _blend(cuts, coder, partial(_in_filling, least=least))
         if np.isnan(fitted[missing]).all():
-            raise InputError("all of a picture or a channel is missing, so nothing can fill it")
+            break  # all of a slice is missing
         cuts = replace(cuts, whole=np.where(missing, fitted, cuts.whole))
     return cuts.whole
 

@@ -147,3 +147,43 @@ def test_dicom_is_known_by_any_name_and_a_file_of_no_format_is_not_passed_over()
     assert pydicom.dcmread("out/a.img").ImageType[0] == "DERIVED"
     with pytest.raises(InputError, match=r"b\.nrrd: .* of no format that is read"):
         denoise("in/b.nrrd --out out.npy")
+
+
+def test_a_link_that_is_not_followed_is_not_passed_over():
+    Path("in").mkdir()
+    shutil.copy(CT, "in/a.dcm")
+    Path("in/more").symlink_to(Path(CT).parent)
+    assert "left out 1 of its files, such as more" in denoise("in --noise 0 --out out")
+    Path("in/b.dcm").symlink_to("unfetched")
+    with pytest.raises(InputError, match=r"b\.dcm: No such file"):
+        denoise("in --noise 0 --out other")
+
+
+def test_a_time_column_does_not_stand_in_for_the_signal_that_is_not_there():
+    Path("x.csv").write_text("t,lead\n" + "".join(f"{t},{t % 5}\n" for t in range(200)))
+    stored_run(WAVES, "x.csv", window=16, columns=["lead"])
+    Path("t.csv").write_text("t\n" + "".join(f"{t}\n" for t in range(200)))
+    with pytest.raises(InputError, match="lacks the run's column 'lead'"):
+        command("apply run t.csv --task denoise --out out.csv")
+
+
+def test_a_quiet_lead_is_spared_where_a_window_holds_all_leads():
+    clean = np.sin(np.arange(1920) * np.pi / 4)[:, None] + [0.05, 0] * np.sin(np.c_[:1920] / 3)
+    np.save("x.npy", clean + SIGNALS * [0.02, 2])
+    stored_run(np.kron(WAVES, np.eye(2)), "x.npy", window=16, together=True)
+    command("apply run x.npy --task denoise --out out.npy")
+    assert ((np.load("out.npy") - clean).std(axis=0) < [0.003, 0.15]).all()
+
+
+@pytest.mark.parametrize("model", ["cosine", pytest.param("run", marks=pytest.mark.slow)])
+def test_a_slice_with_no_values_stays_so_and_the_others_are_denoised(model):
+    stack = PICTURE + 10 * NOISE
+    stack[0] = np.nan
+    np.save("x.npy", stack)
+    if model == "run":
+        command("learn x.npy --patch 4 --laps 1 --out run")
+    said = command(f"apply {model} x.npy --task denoise --out out.npy")
+    assert "1,920 of the values stay missing" in said
+    empty, *others = np.load("out.npy") - PICTURE
+    assert np.isnan(empty).all()
+    assert np.std(others) < 5
