@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from algorithms.commands.options import settings_of
 
-if TYPE_CHECKING:
-    from algorithms.use.inputs import Reader
-    from algorithms.use.trained import Trained
-
-MOST_COSINE = 1024  # values in a cut
 Task = StrEnum("Task", "encode decode score denoise inpaint classify")
 CODING = ("coder", "sparsity", "max_error", "penalty")
 REPAIRING = ("mask", "add_noise", "drop", "lossy", "suffix")
@@ -123,6 +119,8 @@ def apply(
     """
     import netsim
     from algorithms.coding.coders import Coder
+    from algorithms.data.layout import Layout
+    from algorithms.data.preparation import Preparation
     from algorithms.data.writing import check_free, staged
     from algorithms.use import applying, coding, outputs
     from algorithms.use.inputs import Input, Reader
@@ -133,7 +131,9 @@ def apply(
     chosen = Coding.parse({name: context.params[name] for name in CODING})
     keys = {key.removeprefix("data."): own for key, own in settings_of(settings).items()}
     if str(run) == "cosine" and not run.exists() and site is None:
-        trained, reader = _cosine(keys)
+        keys = keys if keys.keys() & {"window", "patch"} else keys | {"patch": 8}
+        trained = Trained.cosine(Layout.parse(keys).sides)
+        reader = Reader(Preparation(center=True), trained.atoms.shape[1], keys)
     else:
         result = netsim.load(run)
         trained = Trained.of(result, trust, site=site)
@@ -173,25 +173,7 @@ def apply(
     print(netsim.printable(f"{answer}\nWrote {out} and {page}"))
 
 
-def _cosine(keys: dict[str, Any]) -> tuple[Trained, Reader]:
-    """By default for patches of 8 by 8."""
-    import math
-
-    from algorithms.data.layout import Layout
-    from algorithms.data.preparation import Preparation
-    from algorithms.use.inputs import Reader
-    from algorithms.use.trained import Trained
-    from netsim import InputError
-
-    keys = keys if keys.keys() & {"window", "patch"} else keys | {"patch": 8}
-    if not 1 < (dim := math.prod(sides := Layout.parse(keys).sides)) <= MOST_COSINE:
-        raise InputError(f"the cosine dictionary is for cuts of 2 to {MOST_COSINE:,} values")
-    return Trained.cosine(sides), Reader(Preparation(center=True), dim, keys)
-
-
 def _check_options(task: str, given: dict[str, Any]) -> None:
-    import math
-
     from netsim import InputError
 
     for name in OPTIONS["denoise"]:

@@ -126,21 +126,19 @@ class Files(Layout, netsim.DataSource):
         with _under("path"):
             sheets, train, notes = self._read(self.path, self.split, setting)
             self._common_dim(sheets)
-        learned, tests = list(sheets), {}
+        learned, tests = list(sheets), {"held_out": dict[int, Sheet](), "new": dict[int, Sheet]()}
         for key, path in self._tests.items():
             with _under(key):
                 others, tests[key], more = self._read(path, Split(), setting)
                 _check_apart(learned, others)
                 sheets, notes = sheets + others, notes + more
                 self._common_dim(sheets)
-        if whole := self._held_out_whole(setting, sheets):
-            train, tests[whole] = _unzipped(
-                {i: s.divide_persons(setting) for i, s in train.items()}
-            )
-        if "held_out" not in tests:
-            train, tests["held_out"] = _unzipped(
-                {i: s.divide(setting, i) for i, s in train.items()}
-            )
+        whole = self._held_out_whole(setting, sheets)
+        for index in train:
+            if whole:
+                train[index], tests[whole][index] = train[index].divide_persons(setting)
+            if self.held_out is None and whole != "held_out":
+                train[index], tests["held_out"][index] = train[index].divide(setting, index)
         if self.held_out is None and self.unit != "row":
             notes += _none_held_out(setting, tests["held_out"])
         if self.person is not None:
@@ -219,7 +217,7 @@ class Files(Layout, netsim.DataSource):
         preparation = self.preparation().model_copy(update=found)
         train, test, new = (
             {index: sheet for index, sheet in own.items() if len(sheet.items)}
-            for own in (train, tests["held_out"], tests.get("new", {}))
+            for own in (train, tests["held_out"], tests["new"])
         )
 
         def rows(held: dict[int, Sheet]) -> AsFloats:
@@ -306,10 +304,6 @@ class Files(Layout, netsim.DataSource):
             return []  # nor are they where others have none
         found = {name for s in sheets if "label" in s.tags for name in s.tags["label"].tolist()}
         return sorted(found, key=natural)
-
-
-def _unzipped(pairs: dict[int, tuple[Sheet, Sheet]]) -> tuple[dict[int, Sheet], dict[int, Sheet]]:
-    return {i: own[0] for i, own in pairs.items()}, {i: own[1] for i, own in pairs.items()}
 
 
 @contextmanager

@@ -163,8 +163,8 @@ class Layout(Selection):
         path, rate, units = recording.path, recording.rate, recording.units
         if self.sample_rate and rate and not math.isclose(rate, self.sample_rate):
             raise InputError(
-                f"{path} is sampled at {rate:,g} Hz, but `sample_rate` is {self.sample_rate:,g} "
-                "Hz; resample it"
+                f"{path} is sampled at {rate:,g} Hz, but the run's `sample_rate` is "
+                f"{self.sample_rate:,g} Hz; resample it"
             )
         wanted = self.units * len(units) if len(self.units) == 1 else self.units
         if wanted and any(units) and tuple(units) != wanted:

@@ -15,16 +15,12 @@ def scattered_persons(train: dict[int, Sheet], test: dict[int, Sheet]) -> list[s
     sites = Counter(name for s in train.values() for name in np.unique(s.tags["person"]).tolist())
     tested = {name for sheet in test.values() for name in sheet.tags["person"].tolist()}
     found = {
-        "at several sites, each of which takes them for a person of its own": sorted(
-            name for name, count in sites.items() if count > 1
+        "at several sites, each of which takes them for a person of its own": sum(
+            count > 1 for count in sites.values()
         ),
-        "both for training and under `new`": sorted(tested & sites.keys()),
+        "both for training and under `new`": len(tested & sites.keys()),
     }
-    return [
-        f"{len(names):,} of the persons have rows {where}"
-        for where, names in found.items()
-        if names
-    ]
+    return [f"{count:,} of the persons have rows {how}" for how, count in found.items() if count]
 
 
 def assumptions(sheets: list[Sheet]) -> list[str]:

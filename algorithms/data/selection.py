@@ -67,12 +67,13 @@ class Selection(TableFormat):
 
     def of_site(self, site: object) -> Self:
         """With that site's own choice, of the keys that have one for each."""
-        own = {
-            key: it for key in ("columns", "variable") if isinstance(it := vars(self)[key], dict)
-        }
-        for key in (key for key, block in own.items() if str(site) not in block):
-            raise InputError(f"names nothing for site {site}", key)
-        return self.model_copy(update={key: block[str(site)] for key, block in own.items()})
+        own = {}
+        for key in ("columns", "variable"):
+            if isinstance(block := getattr(self, key), dict):
+                if str(site) not in block:
+                    raise InputError(f"names nothing for site {site}", key)
+                own[key] = block[str(site)]
+        return self.model_copy(update=own)
 
     @property
     def wanted(self) -> str | None:
@@ -104,10 +105,8 @@ class Selection(TableFormat):
             raise InputError("can differ only where each site has its own files", "columns")
         if self.columns:
             return [place for column in self.columns for place in _places(table, column)]
-        named = (*self.tagged(table).values(), *self.ignore)
-        apart = {
-            place for own in named if own not in table.vectors for place in _places(table, own)
-        }
+        named = [*self.tagged(table).values(), *self.ignore]
+        apart = {n for own in named if own not in table.vectors for n in _places(table, own)}
         if table.headings and table.headings[0] in ("", "Unnamed: 0") and 0 not in apart:
             apart.add(0)
             table.notes.append(f"{table.path}: left out column 1, an index that has no heading")

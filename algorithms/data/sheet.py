@@ -99,11 +99,8 @@ class Sheet:
         assert self.individuals is not None
         names, person = np.unique_inverse(self.individuals)
         drawn, share = lots.drawn(setting, "person", names), setting.evaluation.holdout
-        held = (
-            drawn < share
-            if setting.private
-            else drawn.argsort().argsort() < int(share * len(names))
-        )
+        ranks = drawn.argsort().argsort()
+        held = drawn < share if setting.private else ranks < int(share * len(names))
         return self._divided(held[person])
 
     def divide(self, setting: Setting, index: int) -> tuple[Self, Self]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -97,10 +98,8 @@ def _places(given: Input, cuts: list[Cuts]) -> dict[str, np.ndarray]:
     names = ["row"] if given.kind == "rows" else [PLACES.get(axis, axis) for axis in axes]
     corners = [list(own.corners(np.arange(len(own)))) for own in cuts if len(own)]
     if len(cuts) > 1:
-        stretches = given.layout.stretches(given.recording)
-        for own, rows in zip(
-            corners, (s for s, c in zip(stretches, cuts, strict=True) if len(c)), strict=True
-        ):
+        stretches = compress(given.layout.stretches(given.recording), map(len, cuts))
+        for own, rows in zip(corners, stretches, strict=True):
             own[0] = np.r_[rows][own[0]]
     places = dict(zip(names, map(np.concatenate, zip(*corners, strict=True)), strict=False))
     if given.kind == "picture" and cuts[0].whole.shape[-1] == 1:

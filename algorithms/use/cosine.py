@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 
 import numpy as np
 
 from algorithms.coding.atoms import unit
+from netsim import InputError
+
+MOST = 1024  # values in a cut
 
 
 def cosine_atoms(shape: tuple[int, ...]) -> np.ndarray:
@@ -14,6 +18,8 @@ def cosine_atoms(shape: tuple[int, ...]) -> np.ndarray:
 
     No atom is constant, since each cut's level is fitted beside its code.
     """
+    if not 1 < math.prod(shape) <= MOST:
+        raise InputError(f"the cosine dictionary is for cuts of 2 to {MOST:,} values")
     axes = [
         np.cos(np.pi * np.outer(np.arange(2 * side) / (2 * side), np.arange(side) + 0.5))
         for side in shape

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -73,30 +73,25 @@ class Input:
         return Rows(cuts, self.preparation.model_copy(update={"full_scale": False}))
 
 
+@dataclass(frozen=True)
 class Reader:
-    """`changes` are keys of `kind: file` that differ between the input and the run's files."""
+    """Reads a file as a run read its own."""
 
-    def __init__(
-        self,
-        preparation: Preparation,
-        dim: int,
-        changes: Mapping[str, Any],
-        image_shape: tuple[int, ...] = (),
-        keys: Mapping[str, Any] | None = None,
-    ) -> None:
-        self._preparation, self._dim, self._image_shape = preparation, dim, image_shape
-        self._keys, self._changes = dict(keys or {}), dict(changes)
+    preparation: Preparation
+    dim: int
+    changes: Mapping[str, Any]  # keys of `kind: file` in which the input differs from the run's
+    image_shape: tuple[int, ...] = ()
+    keys: Mapping[str, Any] = field(default_factory=dict)  # the run's
 
     @classmethod
     def of(cls, result: Result, changes: Mapping[str, Any], site: str | None = None) -> Reader:
+        """Where sites have choices of their own, with those of `site` or else of the first."""
         data = result.scenario["data"]
         data = data["source"] if data["kind"] == "stream" else data
-        keys = {
-            key: (own.get(site) if site else next(iter(own.values())))
-            if isinstance(own, dict)
-            else own
-            for key, own in (data.items() if data["kind"] == "file" else ())
-        }
+        keys = dict(data) if data["kind"] == "file" else {}
+        for key, own in keys.items():
+            if isinstance(own, dict):
+                keys[key] = own.get(site or next(iter(own)))
         dim = result.arrays["dictionaries"].shape[2]
         image_shape = tuple(result.arrays.get("image_shape", np.empty(0)).tolist())
         return cls(Preparation.of(result), dim, changes, image_shape, keys)
@@ -115,20 +110,18 @@ class Reader:
 
     def _layout(self, path: Path) -> _Lenient:
         """How a file is written carries over only from the run's files of the same type."""
-        alike = path.is_dir() or suffix(Path(self._keys.get("path") or "")) in ("", suffix(path))
-        taken = Layout.model_fields.keys() - {"sample_rate", "units"} if alike else COLUMN_KEYS
-        keys = {key: own for key, own in self._keys.items() if key in taken and own is not None}
-        keys |= self._preparation.model_dump(include=CUT_KEYS)
-        if self._changes.keys() & {"window", "patch"}:
+        alike = path.is_dir() or suffix(Path(self.keys.get("path") or "")) in ("", suffix(path))
+        taken = Layout.model_fields.keys() - {"units"} if alike else COLUMN_KEYS
+        keys = {key: own for key, own in self.keys.items() if key in taken and own is not None}
+        keys |= self.preparation.model_dump(include=CUT_KEYS | {"sample_rate"})
+        if self.changes.keys() & {"window", "patch"}:
             keys |= dict.fromkeys(("window", "patch", "hop"))
         if not path.is_dir() and keys.get("person") in BY_PLACE:
             del keys["person"]
-        layout = Layout.parse(keys | self._changes)
-        chosen = bool(self._changes.keys() & {"columns", "ignore"})
-        headings = () if chosen else self._preparation.headings
-        return _Lenient(
-            **vars(layout), headings=headings, dim=self._dim, chosen=chosen, alike=alike
-        )
+        layout = Layout.parse({**keys, **self.changes})
+        chosen = bool(self.changes.keys() & {"columns", "ignore"})
+        of_the_run = {"headings": self.preparation.headings, "dim": self.dim}
+        return _Lenient(**vars(layout), **of_the_run, chosen=chosen, alike=alike)
 
     def _input(self, recording: Recording, layout: Layout) -> Input:
         path = recording.path
@@ -137,37 +130,39 @@ class Reader:
         if not layout.sides:
             recording, layout = self._with_a_cut(recording, layout)
         recording = layout.named(recording)
-        self._check_like_the_run(recording)
-        preparation = self._preparation.model_copy(update=layout.model_dump(include=CUT_KEYS))
+        units = set(self.preparation.units)
+        if units and (others := set(filter(None, recording.units)) - units):
+            raise InputError(
+                f"{path} has channels in {min(others)}, but the dictionary is for "
+                f"{', '.join(sorted(units))}; convert them, or pick others with --set columns="
+            )
+        preparation = self.preparation.model_copy(update=layout.model_dump(include=CUT_KEYS))
         whole = recording.arranged()
         if "x" in recording.axes:  # in the shape that it will have
             channels = 3 if layout.color else whole.shape[-1]
             shape = (*whole.shape[:-3], *(layout.resize or whole.shape[-3:-1]), channels)
             whole = np.broadcast_to(0, shape)
         cuts = layout.cuts(whole[longest_first(layout, recording)[0]], cover=True)
-        if cuts.shape[1] != self._dim:
-            rows = (
-                f"cuts of {cuts.shape[1]:,}"
-                if layout.sides
-                else f"{len(cuts):,} rows of {cuts.shape[1]:,}"
-            )
-            cure = "; if a column is a sample, add --set transpose=true" * (len(cuts) == self._dim)
+        if cuts.shape[1] != self.dim:
+            rows = "cuts" if layout.sides else f"{len(cuts):,} rows"
+            cure = "; if a column is a sample, add --set transpose=true" * (len(cuts) == self.dim)
             raise InputError(
-                f"{path} has {rows} numbers, but the dictionary's atoms have {self._dim:,}{cure}"
+                f"{path} has {rows} of {cuts.shape[1]:,} numbers, but the dictionary's atoms have "
+                f"{self.dim:,}{cure}"
             )
         if not len(cuts):
             raise InputError(
                 f"{path}, of shape {whole.shape[:-1]}, is smaller than one cut of {layout.sides}"
             )
-        shape = layout.image_shape(cuts) or self._image_shape
+        shape = layout.image_shape(cuts) or self.image_shape
         return Input(recording, layout, preparation, shape, recording.count_missing())
 
     def _with_a_cut(self, recording: Recording, layout: Layout) -> tuple[Recording, Layout]:
         """A run on ready-made rows also serves what can only be a picture or a signal."""
-        path, shape, dim = recording.path, recording.values.shape, self._dim
+        path, shape, dim = recording.path, recording.values.shape, self.dim
         if "x" in recording.axes:
-            colour = self._image_shape[2:] == (3,)
-            patch = self._image_shape[: 2 if colour else 3] or (math.isqrt(dim),) * 2
+            colour = self.image_shape[2:] == (3,)
+            patch = self.image_shape[: 2 if colour else 3] or (math.isqrt(dim),) * 2
             if math.prod(patch) * (3 if colour else 1) != dim:
                 raise InputError(
                     f"{path} is a picture, but atoms of {dim} numbers are not square patches; "
@@ -175,34 +170,19 @@ class Reader:
                 )
             whole = layout.resize or recording.arranged().shape[:-1] == patch
             cut: dict[str, Any] = {"patch": patch, "color": colour}
-            cut |= {key: () for key in ("columns", "ignore") if key not in self._changes}
-            note = (
-                f"the run cut no pictures; its atoms are taken as {patch[0]} by {patch[1]} patches"
-            )
+            cut |= {key: () for key in ("columns", "ignore") if key not in self.changes}
+            note = f"pictures; its atoms are taken as {patch[0]} by {patch[1]} patches"
         elif "time" in recording.axes or math.prod(shape[1:]) == 1:
             whole, cut = shape[0] == dim, {"window": dim}
-            note = f"the run cut no signals; its atoms are taken as windows of {dim}"
+            note = f"signals; its atoms are taken as windows of {dim}"
             if not recording.axes:  # a table's empty rows count in a signal
                 recording = read(path, layout.model_copy(update=cut))
-        elif len(shape) == 3 and shape[1:] == self._image_shape and not layout.axes:
+        elif len(shape) == 3 and shape[1:] == self.image_shape and not layout.axes:
             return replace(recording, axes=("sample", "y", "x")), layout
         else:
             return recording, layout
-        notes = [*recording.notes, *[note] * (not whole)]
+        notes = [*recording.notes, *[f"the run cut no {note}"] * (not whole)]
         return replace(recording, notes=notes), layout.model_copy(update=cut)
-
-    def _check_like_the_run(self, recording: Recording) -> None:
-        path, rate, units = recording.path, self._preparation.sample_rate, self._preparation.units
-        if rate and recording.rate and not math.isclose(rate, recording.rate):
-            raise InputError(
-                f"{path} is sampled at {recording.rate:,g} Hz, but the dictionary is for "
-                f"{rate:,g} Hz; resample it"
-            )
-        if units and (others := set(filter(None, recording.units)) - set(units)):
-            raise InputError(
-                f"{path} has channels in {min(others)}, but the dictionary is for "
-                f"{', '.join(sorted(set(units)))}; convert them, or pick others with --set columns="
-            )
 
 
 class _Lenient(Layout):

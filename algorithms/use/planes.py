@@ -79,9 +79,8 @@ class Planes:
         cuts, offset = self.cuts(values), self._offset(values)
         size, hop = (own if layout.all_channels else own[:-1] for own in (cuts.size, cuts.hop))
         values -= offset
-        for number, plane in enumerate(
-            [values] if layout.all_channels else np.rollaxis(values, -1)
-        ):
+        planes = values[None] if layout.all_channels else np.moveaxis(values, -1, 0)
+        for number, plane in enumerate(planes):
             if not np.isnan(plane).all():
                 own = Cuts(np.ascontiguousarray(plane), size, hop, cover=True)
                 rows = own if max(size) > 1 else plane.reshape(own.shape)  # which can't overlap

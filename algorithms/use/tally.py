@@ -8,7 +8,7 @@ import numpy as np
 
 from algorithms.use import charts
 from algorithms.use.inputs import Input
-from algorithms.use.outputs import Applied, counted
+from algorithms.use.outputs import Applied
 
 
 @dataclass
@@ -63,9 +63,7 @@ class Tally:
         return Applied(answer, [charts.side_by_side(given, versions, first)], self.notes)
 
     def _denoising(self, coder: str) -> str:
-        answer = (
-            f"Denoised {counted(self.files, 'file') + ' ' if self.files > 1 else ''}by {coder}."
-        )
+        answer = f"Denoised {f'{self.files:,} files ' * (self.files > 1)}by {coder}."
         if not self.estimates:
             return answer
         low, high = (f"{own(self.estimates):.3g}" for own in (min, max))

@@ -49,9 +49,8 @@ def as_stored(recording: Recording) -> np.ndarray:
         return values
     if source.columns:
         stored = source.arrays.found[source.name]
-        whole = np.ascontiguousarray(
-            copied(np.moveaxis(stored, -1, 0) if source.transposed else stored)
-        )
+        stored = np.moveaxis(stored, -1, 0) if source.transposed else stored
+        whole = np.ascontiguousarray(copied(stored))
         whole.reshape(len(whole), -1)[:, source.columns] = values
         values = whole
     return np.moveaxis(values, 0, -1) if source.transposed else values

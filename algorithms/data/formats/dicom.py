@@ -107,9 +107,8 @@ class Dicom(Format):
         """The files of a series keep their names."""
         headers, kind, rescales = recording.source
         series, first = _pydicom().uid.generate_uid(), next(iter(headers.values()))
-        frames = recording.values.reshape(
-            len(headers), -1, first.Rows * first.Columns * first.SamplesPerPixel
-        )
+        plane = first.Rows * first.Columns * first.SamplesPerPixel
+        frames = recording.values.reshape(len(headers), -1, plane)
         for number, (file, pixels) in enumerate(zip(headers, frames, strict=True)):
             if rescales is not None:
                 slope, intercept = np.split(rescales, len(headers))[number].T[:, :, None]
@@ -117,9 +116,8 @@ class Dicom(Format):
             with self._quietly(file):
                 data = _derived(_pydicom().dcmread(file), series)
                 _set_pixels(data, pixels)
-                data.save_as(
-                    path.with_name(file.name) if number else path, enforce_file_format=True
-                )
+                own = path.with_name(file.name) if number else path
+                data.save_as(own, enforce_file_format=True)
 
     @contextmanager
     def _quietly(self, file: Path) -> Iterator[None]:

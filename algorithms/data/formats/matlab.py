@@ -32,9 +32,8 @@ class Matlab(Npy):
         if self.is_own(recording) and "." in (name := name_of(recording)):
             struct = name.partition(".")[0] + "."
             for field, own in recording.source.arrays.found.items():
-                if field.startswith(struct) and (
-                    own.dtype.kind == "c" or type(own) is not np.ndarray
-                ):
+                unwritten = own.dtype.kind == "c" or type(own) is not np.ndarray
+                if field.startswith(struct) and unwritten:
                     lost.add(f"field {field}")
         return lost | {"shape, since a vector becomes a row"} if recording.values.ndim < 2 else lost
 

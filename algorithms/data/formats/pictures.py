@@ -113,29 +113,23 @@ def picture(
     path: Path, pixels: np.ndarray, axes: tuple[str, ...], metadata: dict, alpha: bool = False
 ) -> Recording:
     """Upright, and with the last channel set apart if it is `alpha`."""
-    stored = Recording(path, pixels, axes)
-    if turn := TURNS.get(metadata.get("orientation", 1)):
+    stored, hidden = Recording(path, pixels, axes), None
+    if (turn := TURNS.get(metadata.get("orientation", 1))) or alpha or KEYED in metadata:
+        pixels, axes = stored.arranged(), stored.arranged_axes
+    if turn:
         swap, down, across = turn
-        pixels = np.swapaxes(stored.arranged(), -2, -3) if swap else stored.arranged()
-        stored = Recording(path, pixels[..., ::down, ::across, :], stored.arranged_axes)
-    hidden = None
+        pixels = (np.swapaxes(pixels, -2, -3) if swap else pixels)[..., ::down, ::across, :]
     if alpha:
-        pixels, metadata[ALPHA] = np.split(stored.arranged(), [-1], axis=-1)
-        stored = Recording(path, pixels, stored.arranged_axes)
+        pixels, metadata[ALPHA] = np.split(pixels, [-1], axis=-1)
         hidden = np.equal(metadata[ALPHA], 0, out=spooled(metadata[ALPHA].shape, bool))
     elif KEYED in metadata:
-        stored = Recording(path, stored.arranged(), stored.arranged_axes)
-        hidden = (stored.values == metadata[KEYED]).all(axis=-1, keepdims=True)
-    if stored.axes[-1] == "channel" and stored.values.shape[-1] == 1:
-        stored = Recording(path, stored.values[..., 0], stored.axes[:-1])
-        hidden = None if hidden is None else hidden[..., 0]
-    return replace(
-        stored,
-        hidden=hidden if hidden is not None and hidden.any() else None,
-        full_scale=pixels.dtype.kind != "i",
-        colour=stored.arranged().shape[-1] == 3,
-        metadata=metadata,
-    )
+        hidden = (pixels == metadata[KEYED]).all(axis=-1, keepdims=True)
+    hidden = hidden if hidden is not None and hidden.any() else None
+    if axes[-1] == "channel" and pixels.shape[-1] == 1:
+        pixels, axes, hidden = pixels[..., 0], axes[:-1], None if hidden is None else hidden[..., 0]
+    colour = stored.arranged().shape[-1] - alpha == 3
+    kept = {"hidden": hidden, "colour": colour, "metadata": metadata}
+    return replace(stored, values=pixels, axes=axes, full_scale=pixels.dtype.kind != "i", **kept)
 
 
 def as_stored(recording: Recording, metadata: Mapping[str, Any]) -> np.ndarray:

@@ -59,9 +59,8 @@ class Sound(Format):
             values, done = spooled((sound.frames, sound.channels), kind), 0
             for slab in slabs(values):
                 block = sound.read(len(values[slab]), kind, always_2d=True)
-                values[done : (done := done + len(block))] = (
-                    block >> _spare(bits) if bits else block
-                )
+                values[done : done + len(block)] = block >> _spare(bits) if bits else block
+                done += len(block)
             tags = {name: own for name, own in sound.copy_metadata().items() if own}
             plain = bits or sound.subtype in ("FLOAT", "DOUBLE") or sound.format in LOSSY.values()
         picked = None

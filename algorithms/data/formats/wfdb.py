@@ -103,12 +103,8 @@ class Wfdb(Format):
 def one_rate(path: Path, names: list[str], rates: list[float]) -> float:
     """The rate that these channels share."""
     if len(set(rates)) != 1:
-        listed = ", ".join(
-            f"{name} at {rate:g} Hz" for name, rate in zip(names, rates, strict=True)
-        )
-        raise InputError(
-            f"{path} has {listed or 'no signals'}; list those of one rate as `columns`"
-        )
+        listed = ", ".join(map("{} at {:g} Hz".format, names, rates)) or "no signals"
+        raise InputError(f"{path} has {listed}; list those of one rate as `columns`")
     return rates[0]
 
 

@@ -312,7 +312,7 @@ def text(name, content):
     [
         ("*", two_rates, {"window": 8}, r"b is sampled at 44,100 Hz, but .*a at 8,000 Hz"),
         (".", two_rates, {"window": 8}, r"1.wav is sampled at 44,100 Hz, but .*1.wav at 8,000"),
-        ("a", two_rates, {"window": 8, "sample_rate": 125}, "but `sample_rate` is 125 Hz"),
+        ("a", two_rates, {"window": 8, "sample_rate": 125}, "`sample_rate` is 125 Hz"),
         ("a", two_rates, {}, "1.wav is a signal; set `window`"),
         ("a/1.wav", two_rates, {}, "is a signal; set `window`"),
         ("a/1.wav", two_rates, {"window": 2000}, r"holds no window of 2000.* \(1000,\)"),

@@ -172,7 +172,7 @@ def test_sound_is_denoised_at_its_own_rate_and_level(tone):
     assert rate == 8000
     assert np.sqrt(np.mean((restored - stereo) ** 2)) < 0.025
     soundfile.write("fast.wav", TONE, 16000)
-    with pytest.raises(InputError, match="16,000 Hz, but the dictionary is for 8,000 Hz"):
+    with pytest.raises(InputError, match="16,000 Hz, but the run's `sample_rate` is 8,000 Hz"):
         apply("fast.wav", "denoise", "other.wav")
 
 
