@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 import pytest
@@ -81,6 +81,11 @@ def held(diary, out):
     return stored()
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != "zombie"
+
+
 def assert_untouched(stored):
     assert {file: file.stat().st_mtime_ns for file in stored} == stored
 
@@ -134,7 +139,7 @@ def test_a_sweep_that_is_stopped_resumes(how, probe, diary, expected, tmp_path):
         workers = [psutil.Process(pid) for pid in {run.pid for run in diary.runs()}]
         (os.killpg if how == signal.SIGINT else os.kill)(client.pid, how)  # Ctrl-C reaches all
         _, said = client.communicate(timeout=120)
-    diary.until(lambda: not any(w.is_running() and w.status() != "zombie" for w in workers))
+    diary.until(lambda: not any(map(is_alive, workers)))
     if how == signal.SIGINT:
         assert client.returncode == 130
         assert said.startswith(f"Interrupted: {len(stored)} of 9 runs are stored")
