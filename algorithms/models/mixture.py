@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -35,6 +34,7 @@ class Mixture:
     variances: np.ndarray
     rest: np.ndarray
     shares: np.ndarray
+    _inverses: dict[bool, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(parameters: Parameters) -> Mixture:
@@ -84,9 +84,8 @@ class Mixture:
             for k, own in members((squares + costs).argmin(axis=1)):
                 outside = self.rest[k] / (self.rest[k] + relative)
                 gains = self.variances[k] / (self.variances[k] + relative) - outside
-                some[own] = (
-                    outside * some[own] + some[own] @ self.bases[k].T * gains @ self.bases[k]
-                )
+                noisy, basis = some[own], self.bases[k]
+                some[own] = outside * noisy + noisy @ basis.T * gains @ basis
             rows[band] = some
         return noise * rows
 
@@ -110,10 +109,6 @@ class Mixture:
         rows[gapped] = conditional_means(some, *gaussians, tried) + levels
         return rows
 
-    @cached_property
-    def _inverses(self) -> dict[bool, tuple[np.ndarray, np.ndarray]]:
-        return {}
-
     def _gaussians(self, center: bool) -> tuple[np.ndarray, np.ndarray]:
         """For `conditional_means`: each subspace's, and last one for all rows together."""
         if center not in self._inverses:
@@ -131,10 +126,9 @@ class Mixture:
         columns = (self.bases * weights[..., None]).reshape(-1, dim).T.astype(np.float32)
         squares, step = np.einsum("sn,sn->s", rows, rows)[:, None] / rest, 1 + BLOCK // weights.size
         for first in range(0, len(rows), step):
-            along = (rows[first : first + step].astype(np.float32) @ columns).reshape(
-                -1, count, rank
-            )
-            squares[first : first + step] -= np.einsum("skr,skr->sk", along, along)
+            block = slice(first, first + step)
+            along = (rows[block].astype(np.float32) @ columns).reshape(-1, count, rank)
+            squares[block] -= np.einsum("skr,skr->sk", along, along)
         volumes = np.log(variances).sum(axis=1) + (dim - rank) * np.log(rest)
         return squares, volumes - 2 * np.log(self.shares)
 

@@ -71,11 +71,9 @@ class PCA(Model):
         scatter = np.empty((dim, dim))
         scatter[_diagonals(dim)] = scatter.T[_diagonals(dim)] = sums.pull
         values, vectors = np.linalg.eigh(scatter)
-        strongest = vectors.T[::-1][: self.rank]
+        strongest, usage = vectors.T[::-1][: self.rank], values[::-1][: self.rank]
         turned = np.einsum("kn,kn->k", strongest, before) < 0
-        return Parameters(
-            np.where(turned[:, None], -strongest, strongest), values[::-1][: self.rank]
-        )
+        return Parameters(np.where(turned[:, None], -strongest, strongest), usage)
 
     def adapted(
         self, rows: Rows, shared: Parameters, strength: float, rng: np.random.Generator

@@ -96,10 +96,9 @@ class Subspaces(Model):
             scatters[k] = along.T @ along
             pull[k] = along.T @ codes.residual[own]
         pull += np.triu(scatters, 1) @ bases
+        inside = scatters.diagonal(axis1=1, axis2=2)
         outside = np.bincount(labels, codes.errors(), len(bases))
-        return Sums(
-            pull.reshape(codes.atoms.shape), np.append(scatters.diagonal(axis1=1, axis2=2), outside)
-        )
+        return Sums(pull.reshape(codes.atoms.shape), np.append(inside, outside))
 
     def project(self, directions: np.ndarray) -> np.ndarray:
         """Gram-Schmidt in each subspace, so that each row keeps its side."""
@@ -125,9 +124,8 @@ class Subspaces(Model):
         return Parameters(directions, usage)
 
     def for_rows(self, count: int) -> Subspaces:
-        return self.model_copy(
-            update={"count": min(self.count, count // (ENOUGH * self.rank) or 1)}
-        )
+        most = count // (ENOUGH * self.rank) or 1
+        return self.model_copy(update={"count": min(self.count, most)})
 
     def sized_as(self, parameters: Parameters) -> Subspaces:
         return self.model_copy(update={"count": len(parameters.directions) // self.rank})

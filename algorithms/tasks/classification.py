@@ -19,6 +19,7 @@ from algorithms.models.sums import Parameters
 from algorithms.tasks import detection, pictures
 from algorithms.tasks.doubts import JUDGED, ROWS, doubts, worse_classifier
 from algorithms.tasks.meanings import MEANINGS
+from algorithms.tasks.representation import for_curves
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
 from netsim.protocols import Guarantee
 
@@ -90,7 +91,7 @@ class Classification(netsim.Task):
         scored = [unit(atoms[index]) for index in distinct.values()]
         samples, labels = self._held_out
         if not snapshot.final:
-            rows = self.setting.rng("curve").permutation(len(samples))[: self._curve_samples]
+            rows = for_curves(self.setting, len(samples))
             samples, labels = samples[rows], labels[rows]
         predictions = [self._classify(samples, snapshot.states[i]) for i in distinct.values()]
         found: dict[str, float | Mean] = {**detection.score(predictions, labels, len(self.parts))}
@@ -134,10 +135,6 @@ class Classification(netsim.Task):
         return range(len(self.parts))
 
     @cached_property
-    def _atom_class(self) -> np.ndarray:
-        return np.arange(len(self.parts)).repeat(self.learner.model.size)
-
-    @cached_property
     def _held_out(self) -> tuple[np.ndarray, np.ndarray]:
         assert self.data.held_out_labels is not None
         return (
@@ -145,18 +142,13 @@ class Classification(netsim.Task):
             np.concatenate([self.data.held_out_labels[index] for index in self.setting.hosted]),
         )
 
-    @property
-    def _curve_samples(self) -> int:
-        share = len(self.setting.hosted) / len(self.setting.sites)
-        return max(1, round(share * self.setting.evaluation.samples))
-
     def arrays(self, states: Sequence[dict[str, Any] | None]) -> dict[str, np.ndarray]:
         shape, usage = self.data.image_shape, np.array([self._usage(own or {}) for own in states])
         return {
             "dictionaries": np.array([self._joined(state or {}, np.nan) for state in states]),
             **({"usage": usage} if usage.size else {}),
             **self.data.preparation.arrays(),
-            "atom_class": self._atom_class,
+            "atom_class": np.repeat(self._labels, self.learner.model.size),
             "classes": np.array(self.data.classes),
             **({"image_shape": np.array(shape)} if shape else {}),
         }

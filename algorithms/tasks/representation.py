@@ -137,10 +137,7 @@ class Representation(AtHome):
 
     @cached_property
     def _held_out_subset(self) -> Rows:
-        share = len(self.setting.hosted) / len(self.setting.sites)
-        order = self.setting.rng("curve").permutation(len(self._held_out))
-        count = max(1, round(share * self.setting.evaluation.samples))
-        return Rows.of(self._held_out[order[:count]])
+        return Rows.of(self._held_out[for_curves(self.setting, len(self._held_out))])
 
     def arrays(self, states: Sequence[dict[str, Any] | None]) -> dict[str, np.ndarray]:
         nothing = np.full((self.model.size, self.dim), np.nan)
@@ -169,3 +166,9 @@ class Representation(AtHome):
     @classmethod
     def figures(cls, result: Result) -> Iterable[Chart]:
         return [*pictures.denoising_charts(result), *pictures.atom_charts(result)]
+
+
+def for_curves(setting: Setting, count: int) -> np.ndarray:
+    """Which of so many held-out rows a curve's points are scored on."""
+    most = len(setting.hosted) / len(setting.sites) * setting.evaluation.samples
+    return setting.rng("curve").permutation(count)[: max(1, round(most))]

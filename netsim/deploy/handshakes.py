@@ -10,9 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 CHATTER = re.compile(rb"[IWE]\d{4} \d\d:\d\d:|WARNING: All log messages before absl")
-TRACE = re.compile(
-    rb"=== Source Location Trace|\S*src/core/\S+:\d+$|\s*$"
-)  # may follow such a line
+TRACE = re.compile(rb"=== Source Location Trace|\S*src/core/\S+:\d+$|\s*$")  # may follow chatter
 REASONS = {
     b"certificate has expired": "its certificate has expired",
     b"certificate is not yet valid": "its certificate is not valid yet; check this machine's clock",

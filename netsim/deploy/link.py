@@ -30,8 +30,8 @@ class Listener(Protocol):
 
     paused: bool
     begun: dict[int, Life]  # the latest life of each neighbour that has shown that it runs
+    tell: Callable[[str], None]
 
-    def tell(self, news: str) -> None: ...
     def on_frame(self, link: Link, frame: Received) -> None:
         """It must `release` the frame's cost once the frame is used."""
 
@@ -187,12 +187,14 @@ class Link:
 
     def send_receipt(self, number: int | None = None) -> None:
         """For frames up to `number`, by default all. A receipt shows that this site runs."""
-        if not self._running:
-            return
+        if self._running:
+            self._plan_receipt_after(min(self._seen, number or self._seen))
+            self.say(Kind.RECEIPT, number=self._receipted)
+
+    def _plan_receipt_after(self, receipted: int) -> None:
         if self._receipt:
             self._receipt.cancel()
-        self._receipt, self._receipted = None, min(self._seen, number or self._seen)
-        self.say(Kind.RECEIPT, number=self._receipted)
+        self._receipt, self._receipted = None, receipted
         self._plan_receipt()
 
     def _confirm(self, number: int) -> None:
@@ -270,11 +272,7 @@ class Link:
             self._site.tell(f"{self.name} is back")
         for waiting in self._outbox:
             self._transmit(connection, waiting)
-        self._receipted = 0  # the last receipt may have been lost
-        if self._receipt:
-            self._receipt.cancel()
-            self._receipt = None
-        self._plan_receipt()
+        self._plan_receipt_after(0)  # the last receipt may have been lost
         had_gap, self._has_gap = self._has_gap, False
         self._site.on_connection(self, had_gap)
 

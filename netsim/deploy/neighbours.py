@@ -63,7 +63,7 @@ class Neighbours:
             link.name: link
             for link in (Link(peer, roster, life, values, log, self) for peer in roster.peers)
         }
-        self._checkpoint, self._tell, self._wait = checkpoint, tell, wait
+        self._checkpoint, self.tell, self._wait = checkpoint, tell, wait
         self._told: dict[Link, Standing] = {}
         self._ended: set[Link] = set()
         self._waiters: set[asyncio.Future[None]] = set()
@@ -120,7 +120,7 @@ class Neighbours:
             while not (found := await self.until(condition, min(GLANCE, left or GLANCE))):
                 if (reason := what()) != self.waiting:
                     self.waiting = reason
-                    self._tell(f"waiting for {reason}")
+                    self.tell(f"waiting for {reason}")
                 if left is not None and (left := left - GLANCE) <= 0:
                     raise GaveUp(f"gave up waiting for {reason}")
             return found
@@ -138,7 +138,7 @@ class Neighbours:
             began = time.monotonic()
             await self.wait(lambda: not self.paused, self.shortfall)
             if time.monotonic() > began + GLANCE:
-                self._tell(f"going on, with {len(self.routes)} sites in reach")
+                self.tell(f"going on, with {len(self.routes)} sites in reach")
 
     def shortfall(self) -> str:
         """Who is out of reach, and what follows from that."""
@@ -238,9 +238,6 @@ class Neighbours:
                 waiter.set_result(None)
 
     # What links call.
-
-    def tell(self, news: str) -> None:
-        self._tell(news)
 
     def on_frame(self, link: Link, frame: Received) -> None:
         if frame.kind is Kind.STANDING:

@@ -143,10 +143,9 @@ class RealSite:
 def numeric(values: dict[str, Any]) -> dict[str, Any]:
     """What a checkpoint keeps of a record."""
     return {
-        name: value
-        for name, value in values.items()
-        if isinstance(value, Real)
-        or (isinstance(value, np.ndarray) and value.dtype.kind in "biufc")
+        name: it
+        for name, it in values.items()
+        if isinstance(it, Real) or (isinstance(it, np.ndarray) and it.dtype.kind in "biufc")
     }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping
+from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
@@ -66,9 +67,7 @@ class Masks:
             if not self._secrets.verify(index, _claim(index, key), signature):
                 raise Garbled(f"a key for site number {index} that is not its own")
             self._agreed[partner] = self._private.exchange(X25519PublicKey.from_public_bytes(key))
-        digest = hashes.Hash(hashes.SHA256())
-        digest.update(np.array(circle, "<u4").tobytes())
-        self._partners, self._digest = chosen, digest.finalize()
+        self._partners, self._digest = chosen, sha256(np.array(circle, "<u4").tobytes()).digest()
 
     def draw(self, terms: bytes, count: int) -> np.ndarray:
         """So many words, which cancel only between sites with the same `terms` and circle."""
@@ -79,9 +78,8 @@ class Masks:
             derivation = HKDF(hashes.SHA256(), 32, None, pair + self._digest + terms)
             key = derivation.derive(self._agreed[partner])
             # ChaCha20's stream, by the library's quickest way to it. The tag at its end is unused.
-            words = np.frombuffer(
-                ChaCha20Poly1305(key).encrypt(bytes(12), zeros, None), WORD, count
-            )
+            stream = ChaCha20Poly1305(key).encrypt(bytes(12), zeros, None)
+            words = np.frombuffer(stream, WORD, count)
             (np.add if self.own.site < partner.site else np.subtract)(mask, words, out=mask)
         return mask
 
