@@ -52,7 +52,7 @@ class Arrays:
                 hint = suggest(variable, self.found)
                 raise InputError(f"{self.path} has no variable {variable!r}; {hint}")
         else:
-            sizes = {name: math.prod(it.shape) for name, it in self.found.items()}
+            sizes = {name: math.prod(it.shape or ()) for name, it in self.found.items()}
             tables = [name for name, it in self.found.items() if it.shape and not _is_vector(it)]
             # A vector that is larger than the matrix is no list of its labels, and may be meant.
             least = min(map(sizes.__getitem__, tables), default=-1)

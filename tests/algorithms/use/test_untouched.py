@@ -131,6 +131,12 @@ def test_a_small_matrix_is_not_taken_for_the_long_signal_beside_it():
         denoise("x.mat --set window=16 --out out.mat")
 
 
+def test_a_dataset_with_no_shape_is_no_rival_of_the_matrix():
+    with h5py.File("x.h5", "w") as file:
+        file["x"], file["nothing"] = PICTURE, h5py.Empty("f")
+    assert "Denoised" in denoise("x.h5 --noise 0 --out out.h5")
+
+
 def test_codes_of_a_transposed_array_are_decoded_as_it_was_stored():
     np.save("x.npy", columns := (NOISE[0, :, :6] @ WAVES).T)
     stored_run(WAVES, "x.npy", transpose=True)
