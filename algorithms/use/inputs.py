@@ -207,22 +207,23 @@ class _Lenient(Layout):
             return self
         ignore = tuple(own for own in self.ignore if self._has(table, own))
         rest = self.model_copy(update={"columns": (), "ignore": ignore})
-        by_name = bool(table.headings and self.headings)
         numbered = any(isinstance(own, int) for own in self.columns)
+        names = self.headings or (() if numbered else tuple(map(str, self.columns)))
+        by_name = bool(table.headings and names)
         there = self.columns and all(self._has(table, own) for own in self.columns)
         if there and not (by_name and numbered):
             return self
         lone_channels = table.width == 1 or not (self.all_channels or len(table))
         if not by_name or (lone_channels and not self.columns):
             return rest
-        if len({own.casefold() for own in self.headings}) < len(self.headings):
+        if len({own.casefold() for own in names}) < len(names):
             return self
-        for own in (own for own in self.headings if not self._has(table, own)):
+        if lacking := [own for own in names if not self._has(table, own)]:
             raise InputError(
-                f"{table.path} lacks the run's column {own!r}; rename the one that stands for it, "
-                "or list a sample's columns in the run's order, with --set 'columns=[...]'"
+                f"{table.path} lacks the run's column {lacking[0]!r}; rename the one that stands "
+                "for it, or list a sample's columns in the run's order, with --set 'columns=[...]'"
             )
-        return self.model_copy(update={"columns": self.headings})
+        return self.model_copy(update={"columns": names})
 
     def _has(self, table: Table, column: Column) -> bool:
         if isinstance(column, int):

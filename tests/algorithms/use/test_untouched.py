@@ -15,6 +15,8 @@ from PIL import Image
 from pydicom.data import get_testdata_file
 
 import netsim
+from algorithms.data.preparation import Preparation
+from algorithms.use.inputs import Reader
 from netsim import InputError
 from tests.algorithms.use.test_apply import PICTURE, WAVES, stored_run
 from tests.algorithms.use.test_hospital_files import command
@@ -171,6 +173,9 @@ def test_a_time_column_does_not_stand_in_for_the_signal_that_is_not_there():
     Path("t.csv").write_text("t\n" + "".join(f"{t}\n" for t in range(200)))
     with pytest.raises(InputError, match="lacks the run's column 'lead'"):
         command("apply run t.csv --task denoise --out out.csv")
+    private = Reader(Preparation(window=16), 16, {}, keys={"columns": ["lead"]})  # no headings
+    with pytest.raises(InputError, match="lacks the run's column 'lead'"):
+        next(private.read(Path("t.csv")))
 
 
 def test_a_quiet_lead_is_spared_where_a_window_holds_all_leads():
