@@ -114,7 +114,7 @@ class Study:
 
     def _check_files(self, run: Run) -> None:
         for path, digest in run.data_hashes.items():
-            if self._plan.files.get(path, digest) != digest:
+            if self._plan.data_hashes.get(path, digest) != digest:
                 raise InputError(
                     f"{path} changed while the sweep ran; put it back and resume, or start anew"
                 )

@@ -24,8 +24,9 @@ from netsim.deploy.roster import Roster, digest
 from netsim.deploy.sent_log import timestamp
 from netsim.deploy.status import Status, StatusFile
 from netsim.emulator.outcome import Record
-from netsim.experiment.evaluator import Evaluator, sha256
+from netsim.experiment.evaluator import Evaluator
 from netsim.experiment.experiment import Experiment, versions
+from netsim.experiment.hashes import sha256
 from netsim.experiment.interfaces import Recorded, Snapshot, site_layers
 from netsim.experiment.joining import Joining, judge_sites
 from netsim.experiment.owner import Owner

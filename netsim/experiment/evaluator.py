@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import networkx as nx
@@ -17,6 +15,7 @@ from netsim.base.torch_seeds import seeded_torch
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Emulation
 from netsim.emulator.outcome import Record
+from netsim.experiment.hashes import named_files, sha256
 from netsim.experiment.interfaces import Algorithm, Data, Mean, Recorded, Setting, Snapshot, Task
 from netsim.experiment.raw_data import RawSize, raw_sizes
 from netsim.experiment.scenario import Scenario
@@ -130,23 +129,3 @@ class Evaluator:
         whole = len(self.setting.hosted) == len(self.setting.sites)
         named = named_files(self.scenario.data) if whole else ()
         return {str(path): sha256(path) for path in dict.fromkeys([*named, *self.data.files])}
-
-
-def named_files(value: Any) -> Iterator[Path]:
-    """The files that a block of settings names, those of plug-ins among them."""
-    if isinstance(value, Path):
-        if value.is_file():
-            yield value
-    elif hasattr(type(value), "model_fields"):
-        file, _, _ = getattr(value, "kind", "").rpartition(":")
-        if file.endswith(".py"):
-            yield from named_files(Path(file))
-        yield from named_files(vars(value))
-    elif isinstance(value, dict | tuple | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from named_files(item)
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -29,7 +29,8 @@ from netsim.emulator.trace import TraceWindow
 from netsim.experiment.baselines import Baseline, LoneBaselines, run_baseline
 from netsim.experiment.checkpoint_file import CheckpointFile
 from netsim.experiment.clock import ClockObserver
-from netsim.experiment.evaluator import Evaluator, named_files, sha256
+from netsim.experiment.evaluator import Evaluator
+from netsim.experiment.hashes import by_folder, named_files, sha256
 from netsim.experiment.interfaces import site_layers
 from netsim.experiment.joining import Joining, judge_sites
 from netsim.experiment.observer import (
@@ -357,7 +358,7 @@ class Experiment:
             prior_knowledge=outcome.prior_knowledge,
             faults=outcome.faults,
             versions=versions(),
-            data_hashes=self.hashes(),
+            data_hashes=by_folder(self.hashes(), scenario.data),
             task=name_of(scenario.algorithm.task),
             curve=curve,
             baseline_curves={name: baseline.curve for name, baseline in baselines.items()},

@@ -248,7 +248,8 @@ class Result(_Part, Displayed):
         description="Those of Python, netsim and the numerical packages."
     )
     data_hashes: dict[str, str] = Field(
-        description="The SHA-256 of each file that was read, by path."
+        description="The SHA-256 of each file that was read, by path. A folder of data has one for "
+        "all its files, whose names are left out."
     )
     task: str = Field(description="What scored the run: a registered name, or module:Name.")
     curve: Curve = Field(

@@ -15,8 +15,8 @@ from pydantic_core import to_jsonable_python
 
 from netsim.base.errors import InputError
 from netsim.base.plugins import address
-from netsim.experiment.evaluator import sha256
 from netsim.experiment.experiment import Experiment, Progress
+from netsim.experiment.hashes import by_folder, sha256
 from netsim.experiment.source import Source
 from netsim.sweeps.grid import Variations
 from netsim.sweeps.manifest import Cell, Manifest, label_of
@@ -29,6 +29,7 @@ class Plan:
     scenarios: dict[str, Portable]  # by cell id
     sharing: dict[str, str]  # by cell id: equal for cells whose baselines are the same
     files: dict[str, str]  # every file that a worker needs: SHA-256, by full path
+    data_hashes: dict[str, str]  # as results should list them
 
     @classmethod
     def of(cls, grid: Variations, progress: Progress = lambda *_: None) -> Plan:
@@ -44,7 +45,7 @@ class Plan:
         )
         whole = {**grid.source.values, "sweep": block}, grid.fixed()
         manifest.scenario, manifest.changes = to_jsonable_python(whole, serialize_unknown=True)
-        plan = cls(manifest, {}, {}, {})
+        plan = cls(manifest, {}, {}, {}, {})
         relative = functools.partial(_relative, (path.parent if path else Path()).resolve())
         for done, (levels, label, source, scenario) in enumerate(parsed):
             progress("checking cells", done, len(parsed))
@@ -60,7 +61,9 @@ class Plan:
         self, experiment: Experiment, label: str, levels: list[int], relative: Callable[[str], str]
     ) -> None:
         portable = Portable.of(experiment.scenario)
-        hashes = experiment.hashes() | {str(file): sha256(file) for file in portable.modules()}
+        hashes = experiment.hashes()
+        self.data_hashes.update(by_folder(hashes, experiment.scenario.data))
+        hashes |= {str(file): sha256(file) for file in portable.modules()}
         files = {relative(path): digest for path, digest in sorted(hashes.items())}
         files |= {kind: _digest(code) for kind, code in portable.code().items()}
         settings, seed = portable.moved(relative), experiment.scenario.seed

@@ -17,6 +17,7 @@ import wfdb
 from pydicom.data import get_testdata_file
 from typer.testing import CliRunner
 
+import netsim
 from algorithms.data import reading, writing
 from algorithms.data.layout import Layout
 from netsim import InputError
@@ -79,6 +80,26 @@ def is_marked(content):
 def marked_files(folder):
     files = filter(Path.is_file, folder.rglob("*"))
     return {file.relative_to(folder).as_posix() for file in files if is_marked(file.read_bytes())}
+
+
+@pytest.mark.parametrize("path", ["wards/*", {0: "wards/a", 1: "wards/b"}])
+def test_a_result_has_a_hash_for_each_folder_and_no_name_from_within(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for file in (files := [tmp_path / "wards" / site / MARK / "x.npy" for site in "ab"]):
+        file.parent.mkdir(parents=True)
+        np.save(file, SIGNAL.T)
+    scenario = {
+        "topology": {"kind": "complete", "sites": 2},
+        "data": {"kind": "file", "path": path},
+        "algorithm": {"kind": "lean_ksvd", "atoms": 2, "sparsity": 1, "iterations": 1},
+        "baselines": [],
+    }
+    before = netsim.run(scenario)
+    assert MARK not in before.model_dump_json()
+    np.save(files[1], -SIGNAL.T)
+    after = netsim.run(scenario).data_hashes
+    changed = [name for name, digest in before.data_hashes.items() if after[name] != digest]
+    assert (len(after), changed) == (2, [str(tmp_path / "wards/b")])
 
 
 @pytest.mark.slow
