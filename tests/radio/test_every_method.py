@@ -15,7 +15,10 @@ SETTINGS = cases.METHODS | {
     "per_class": cases.per_class(cases.SHORT),
     "private_ksvd": {"iterations": 3, "epsilon": 8},
     "robust_ksvd": {"iterations": 3, "tolerate": 1},
+    "private": {"iterations": 3, "epsilon": 8},
+    "robust": {"iterations": 3, "tolerate": 1},
 }
+SCHEMES = "asynchronous", "private", "relay", "robust", "ship", "tree"
 pytestmark = pytest.mark.parametrize(
     "kind", [pytest.param(k, marks=() if k == "cloud_ksvd" else pytest.mark.slow) for k in KINDS]
 )
@@ -23,14 +26,17 @@ pytestmark = pytest.mark.parametrize(
 
 def run(kind, links):
     algorithm = SETTINGS.get(kind, {"iterations": 3}) | {"kind": kind}
-    graph = {"kind": "complete", "sites": 5} if kind == "robust_ksvd" else PATH
-    return netsim.run(cases.scenario(algorithm, links=links, topology=graph))
+    graph = {"kind": "complete", "sites": 5} if kind.startswith("robust") else PATH
+    scenario = cases.scenario(algorithm, links=links, topology=graph)
+    if kind in SCHEMES:
+        scenario["algorithm"] = algorithm | {"model": {"kind": "pca", "rank": 3}}
+    return netsim.run(scenario)
 
 
 def test_without_collisions_it_learns_what_it_does_on_wires(kind):
     wired, result = run(kind, {}), run(kind, {"radio": {"access": "ideal"}})
     assert (result.status, result.messages.dropped) == ("completed", 0)
-    slack = 0.05 if kind == "async_ksvd" else 1e-6  # what it has heard depends on timing
+    slack = 0.05 if kind.startswith("async") else 1e-6  # what it has heard depends on timing
     assert result.metrics[result.headline] == pytest.approx(wired.metrics[wired.headline], slack)
 
 

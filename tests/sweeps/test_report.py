@@ -209,7 +209,8 @@ def test_the_page_opens_offline_without_errors(named):
         page.on("console", lambda message: events.append(message.text))
         page.on("request", lambda request: events.append(request.url))
         page.goto(address)
-        assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") == 4
+        shown = page.evaluate("[...document.images].filter(i => i.naturalWidth).length")
+        assert shown == len(list((named.folder / "figures").glob("*.svg"))) == 5
         assert all(name in page.inner_text("body") for name in NAMES)
     assert [event for event in events if not event.startswith("data:")] == [address]
 
