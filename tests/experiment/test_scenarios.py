@@ -58,7 +58,7 @@ def test_input_past_a_limit_is_refused_with_the_figure(run):
         ("a: " + "[" * 40 + "]" * 40, "limit of 32 levels"),
         ("a: &a [*a]", "limit of 32 levels"),
         ("#" * 2_000_001, "limit of 2,000,000 bytes"),
-        (GOOD.replace("sites: 4", "sites: 100001"), "100,001 sites is past the limit"),
+        (GOOD.replace("sites: 4", "sites: 1000001"), "1,000,001 sites is past the limit"),
         (GOOD.replace("ring, sites: 4", "complete, sites: 5000"), "links is past the limit"),
         (GOOD.replace("site: 30", "site: 10000000000"), r"would need about [\d,.]+ GB"),
         (GOOD.replace("  atoms: 8", "  atoms: 10000000"), r"would need about [\d,.]+ GB"),
