@@ -19,38 +19,54 @@ class Awaited(Protocol):
 T = TypeVar("T", bound=Awaited)
 
 
+class Alarm:
+    """Rings once, at the earliest of the times that it is set for."""
+
+    __slots__ = ("_now", "_ring", "_time", "_timer")
+
+    def __init__(self, now: Callable[[], int], ring: Callable[[], None]) -> None:
+        self._now, self._ring, self._time = now, ring, math.inf
+        self._timer: asyncio.TimerHandle | None = None
+
+    def set(self, time: float) -> None:
+        if time < self._time:
+            self.stop()
+            self._time, seconds = time, (time - self._now()) / SECOND
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._run_out)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._time = None, math.inf
+
+    def _run_out(self) -> None:
+        self._timer, self._time = None, math.inf
+        self._ring()
+
+
 class Alarms(Generic[T]):
     """Calls `ring` with each item whose time has come, unless it is no longer awaited."""
 
-    __slots__ = ("_due", "_next", "_now", "_order", "_ring", "_timer")
+    __slots__ = ("_alarm", "_due", "_now", "_order", "_ring")
 
     def __init__(self, now: Callable[[], int], ring: Callable[[T], None]) -> None:
         self._now, self._ring = now, ring
         self._due: list[tuple[int, int, T]] = []
         self._order = itertools.count()
-        self._timer: asyncio.TimerHandle | None = None
-        self._next = math.inf  # when the timer runs out
+        self._alarm = Alarm(now, self._ring_due)
 
     def set(self, time: int, item: T) -> None:
         heappush(self._due, (time, next(self._order), item))
-        if time < self._next:
-            self._wind(time)
+        self._alarm.set(time)
 
     def stop(self) -> None:
         self._due.clear()
-        self._wind(math.inf)
+        self._alarm.stop()
 
-    def _wind(self, time: float) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer, self._next = None, time
-        if time < math.inf:
-            seconds = (time - self._now()) / SECOND
-            self._timer = asyncio.get_running_loop().call_later(seconds, self._run_out)
-
-    def _run_out(self) -> None:
-        due, now, self._timer = self._due, self._now(), None
+    def _ring_due(self) -> None:
+        due, now = self._due, self._now()
         while due and (due[0][0] <= now or not due[0][2].is_awaited):
             if (item := heappop(due)[2]).is_awaited:
                 self._ring(item)
-        self._wind(due[0][0] if due else math.inf)
+        if due:
+            self._alarm.set(due[0][0])

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from netsim.base.units import SECOND, nanoseconds
-from netsim.layers.alarms import Alarms
+from netsim.layers.alarms import Alarm, Alarms
 from netsim.layers.layer import Layer
 from netsim.site.channel import Channel
 from netsim.site.heard import Heard
@@ -119,8 +119,6 @@ class Reliable(Channel, Layer):
         self._rounds: defaultdict[Hashable, dict[Step, Any]] = defaultdict(dict)
         self._mail: list[tuple[Hashable, Any]] = []
         self._waiters: dict[asyncio.Future, _Waiter] = {}
-        self._alarm: asyncio.TimerHandle | None = None  # no later than any waiter's timeout
-        self._alarm_at = math.inf
         self._news_at = 0  # when something last came, or changed
         self._round: tuple[Step, Any] | None = None  # this site's latest
         self._heard_in_round: Container[Hashable] = ()  # the neighbours that send in it
@@ -130,6 +128,8 @@ class Reliable(Channel, Layer):
         self._life, self._loop = site.incarnation, asyncio.get_running_loop()
         self._now, self._post = self.inner.now, self.inner.post
         self._retries = Alarms(self._now, self._retry)
+        # No later than any waiter's timeout. It is left standing, since most waits end long before.
+        self._alarm = Alarm(self._now, self._ring)
 
     async def __aenter__(self) -> Self:
         self._stop_serving = self.inner.serve(TAG, self._read)
@@ -148,9 +148,7 @@ class Reliable(Channel, Layer):
         finally:
             self._stop_serving()
             self._retries.stop()
-            if self._alarm:
-                self._alarm.cancel()
-                self._alarm_at = math.inf
+            self._alarm.stop()
             for peer in self._peers.values():
                 peer.give_up()
 
@@ -221,28 +219,20 @@ class Reliable(Channel, Layer):
         future: asyncio.Future[bool] = asyncio.Future(loop=self._loop)
         now, ticks = self._now(), math.inf if timeout is None else nanoseconds(timeout)
         self._waiters[future] = _Waiter(is_over, now, ticks)
-        if now + ticks < self._alarm_at:
-            self._set_alarm(now + ticks)
+        self._alarm.set(now + ticks)
         try:
             return await future
         finally:
             del self._waiters[future]
 
-    def _set_alarm(self, time: float) -> None:
-        """It is left standing when a wait ends, since most end long before their timeout."""
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm_at = time
-        self._alarm = self._loop.call_later((time - self._now()) / SECOND, self._ring)
-
     def _ring(self) -> None:
-        now, self._alarm, self._alarm_at = self._now(), None, math.inf
+        now = self._now()
         for future, (_, since, timeout) in self._waiters.items():
             due = max(since, self._news_at) + timeout
             if due <= now and not future.done():
                 future.set_result(False)
-            elif now < due < self._alarm_at:
-                self._set_alarm(due)
+            elif now < due:
+                self._alarm.set(due)
 
     def _tell(self) -> None:
         """There is news. Only a task that it is enough for is woken."""
