@@ -64,7 +64,7 @@ class TableFormat(delimited.TextFormat):
         mark = self.decimal or "."  # of numbers that were typed in as text
         form = self.model_copy(update={"separator": ",", "decimal": mark})
         cells = sheets[names[0]].fillna("")
-        cells = cells.map(lambda it: str(it).replace(".", mark) if type(it) is float else str(it))
+        cells = cells.map(lambda x: str(x).replace(".", mark) if isinstance(x, float) else str(x))
         table = delimited.parse(cells.to_csv(header=False, index=False), path, form)
         table.sheet = names[0]
         return table
