@@ -99,6 +99,7 @@ def _folder(folder: Folder, layout: Layout, private: bool) -> Sheet:
             sheet.tags["person"] = np.full(len(sheet), above.pop(0))
         elif layout.person == "file":
             sheet.tags["person"] = sheet.tags["file"]
+        sheet.notes[:] = [folder.unnamed(note, recording) for note in sheet.notes]
         sheets.append(sheet)
         classes += above[:1]
         size += sheet.bytes_in_memory()

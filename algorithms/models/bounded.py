@@ -89,17 +89,16 @@ class Group(NamedTuple):
     persons: np.ndarray | None  # a number from 0 up for each row
 
 
-def groups(classes: list[Any], gaps: bool) -> Iterator[Group]:
+def groups(classes: list[Any]) -> Iterator[Group]:
     """Each class's rows, at unit length, divided by how many classes their `persons` have rows in.
 
-    A person has one bound for all classes, and so counts for less in each. Without `gaps`, a
-    missing entry counts as zero.
+    A person has one bound for all classes, and so counts for less in each.
     """
     names = [getattr(rows, "persons", None) for rows in classes]
     named = [np.unique(own) for own in names if own is not None]
     everyone, counts = np.unique_counts(np.concatenate(named or [np.zeros(0)]))
     for label, (data, own) in enumerate(zip(classes, names, strict=True)):
-        rows = directions(data) if gaps else np.nan_to_num(directions(data))
+        rows = directions(data)
         if own is None:
             yield Group(label, 1, rows, None)
             continue

@@ -112,7 +112,7 @@ class Private(Scheme):
         most = self.rows_per_person or getattr(classes[0], "rows_per_person", 1)
         spending = self._spending(most, atoms.shape[1])
         own: dict[str, Any] = {"spending": spending, "bounds": spending.bounds}
-        own["groups"] = list(groups(classes, gaps=not spending.bounds.final))
+        own["groups"] = list(groups(classes))
         usage = np.zeros(self._classes * (self.model.size + self.model.tallies))
         return super().start(site, atoms) | own | {"usage": usage, "evidence": 0}
 
@@ -238,7 +238,11 @@ class Private(Scheme):
         spending = self._spending(task.rows_per_person, task.dim)
         task.check_persons(spending.entries)
         if task.data.missing and spending.bounds.final:
-            warnings.append(f"in the one sum of {self.model.kind}, a missing value counts as zero")
+            raise InputError(
+                f"the data has gaps, which the one private sum of {self.model.kind} would take "
+                "for zeros; the model subspaces, with a count of 1, learns around them",
+                "model",
+            )
         if self.init:
             warnings.append("the guarantee does not cover what algorithm.init says of the data")
         if task.is_whole and self.delta * sum(task.units) >= 1:

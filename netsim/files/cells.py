@@ -208,9 +208,9 @@ def lookalikes(path: Path, names: Iterable[str], shown: Callable[[str], str] = r
 
 
 def quoted(cell: str) -> str:
-    """For a message, which shows no words, since they may be a patient's name."""
-    wordy = re.match(r"(?![-+.]?\d).*[^\W\d]{2}", cell, re.DOTALL) and not looks_numeric(cell)
-    return "its text" if wordy else f"{cell!r:.60}"
+    """For a message. It shows nothing that may be a patient's name, or a date of birth."""
+    is_harmless = looks_numeric(cell) or (len(cell) < 6 and not re.search(r"[^\W\d]{2}", cell))
+    return f"{cell!r:.60}" if is_harmless else "its text"
 
 
 def looks_numeric(cell: str) -> bool:

@@ -104,5 +104,5 @@ def _changes(old: Cell, new: Cell, new_keys: bool = False) -> list[str]:
     ] + [
         f"{path} has changed"
         for path in old.files | new.files
-        if old.files.get(path) != new.files.get(path)
+        if old.id != new.id and old.files.get(path) != new.files.get(path)
     ]

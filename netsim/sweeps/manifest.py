@@ -34,13 +34,13 @@ class Factor(_Stored):
 
 
 class Cell(_Stored):
-    id: str  # its folder in runs/: a hash of `files` and of the `settings` that are not defaults
+    id: str  # its folder in runs/: a hash of each file and of the `settings` that are not defaults
     label: str
     levels: list[int]  # its place on each factor
     seed: int  # of trial 0
     # A path in the scenario's folder is relative to it, so that a study can move.
     settings: dict[str, Any]
-    files: dict[str, str]  # SHA-256, by path
+    files: dict[str, str]  # SHA-256, by path; a folder of data has one for all of its files
 
 
 class Manifest(_Stored):

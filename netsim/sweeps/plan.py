@@ -62,12 +62,16 @@ class Plan:
     ) -> None:
         portable = Portable.of(experiment.scenario)
         hashes = experiment.hashes()
-        self.data_hashes.update(by_folder(hashes, experiment.scenario.data))
-        hashes |= {str(file): sha256(file) for file in portable.modules()}
-        files = {relative(path): digest for path, digest in sorted(hashes.items())}
-        files |= {kind: _digest(code) for kind, code in portable.code().items()}
+        listed = by_folder(hashes, experiment.scenario.data)
+        self.data_hashes.update(listed)
+        modules = {str(file): sha256(file) for file in portable.modules()}
+        code = {kind: _digest(code) for kind, code in portable.code().items()}
+        each, files = (
+            {relative(path): digest for path, digest in sorted((own | modules).items())} | code
+            for own in (hashes, listed)
+        )
         settings, seed = portable.moved(relative), experiment.scenario.seed
-        name = _digest([without_defaults(experiment.scenario, settings), files])[:16]
+        name = _digest([without_defaults(experiment.scenario, settings), each])[:16]
         self.manifest.cells.append(
             Cell(id=name, label=label, levels=levels, seed=seed, settings=settings, files=files)
         )
@@ -75,7 +79,7 @@ class Plan:
         self.sharing[name] = (
             _baseline_key(experiment) if experiment.scenario.lone_baselines else name
         )
-        self.files.update(hashes)
+        self.files.update(hashes | modules)
 
 
 @contextmanager

@@ -90,10 +90,15 @@ def test_a_published_model_stays_private_in_an_estimator():
     assert (refitted.privacy.epsilon, refitted.metrics) == (2, {})
 
 
-def test_gaps_that_count_as_zeros_are_named():
-    rows = np.where(np.eye(60, 4), np.nan, np.random.default_rng(1).normal(size=(60, 4)))
-    with pytest.warns(UserWarning, match="a missing value counts as zero"):
-        DistributedDictionaryLearning(2, model="pca", epsilon=50).fit(rows)
+def test_gaps_are_not_taken_for_zeros():
+    rng = np.random.default_rng(1)
+    rows = rng.normal(size=(6000, 1)) * [3, 1, 1, 1] + 0.1 * rng.normal(size=(6000, 4))
+    rows[rng.random(6000) < 0.6, 0] = np.nan
+    with pytest.raises(netsim.InputError, match="take for zeros; the model subspaces"):
+        DistributedDictionaryLearning(1, model="pca", epsilon=50).fit(rows)
+    model = {"kind": "subspaces", "count": 1, "rank": 1}
+    found = DistributedDictionaryLearning(model=model, epsilon=50).fit(rows).components_
+    assert abs(found[0] @ [3, 1, 1, 1]) / 12**0.5 > 0.99  # with zeros it would be 0.9
 
 
 def test_a_rehearsal_has_no_public_part():

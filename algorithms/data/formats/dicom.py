@@ -143,7 +143,12 @@ def _in_order(headers: dict[Path, Any]) -> tuple[dict[Path, Any], tuple[int, ...
 
     headers = dict(sorted(headers.items(), key=lambda item: place(item[1])))
     _, counts = np.unique_counts([place(header)[0] for header in headers.values()])
-    again = len(counts) > 1 and counts[0] > 1 and (counts == counts[0]).all()
+    if counts.min() < counts.max():
+        raise InputError(
+            f"a series in {next(iter(headers)).parent} has {counts.max()} slices at one place and "
+            f"{counts.min()} at another, so it is no volume; look for a missing file or a copy"
+        )
+    again = len(counts) > 1 and counts[0] > 1
     return headers, (len(counts), int(counts[0])) if again else ()
 
 

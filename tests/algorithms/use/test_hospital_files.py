@@ -67,6 +67,13 @@ def test_a_series_is_one_volume_in_its_own_units(slopes):
     assert (data.groups(0).tolist(), len(data.files)) == ([0], 4)
 
 
+def test_a_series_with_a_copied_slice_is_no_volume():
+    series("ct", np.zeros((3, 8, 8)), [1, 1, 1])
+    Path("ct/IM0 copy").write_bytes(Path("ct/IM0").read_bytes())
+    with pytest.raises(InputError, match="ct has 2 slices at one place and 1 at another"):
+        load("ct", patch=[2, 2, 2])
+
+
 def test_a_series_is_not_restored_into_one_file():
     series("ct", np.zeros((2, 8, 8)), [1, 1])
     with pytest.raises(

@@ -102,6 +102,32 @@ def test_a_result_has_a_hash_for_each_folder_and_no_name_from_within(path, tmp_p
     assert (len(after), changed) == (2, [str(tmp_path / "wards/b")])
 
 
+def test_neither_a_warning_nor_a_sweep_names_a_file_in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ward").mkdir()
+    np.savetxt(f"ward/{MARK} 1.csv", SIGNAL.T, delimiter=",")
+    np.savetxt(f"ward/{MARK} 2.csv", SIGNAL.T, delimiter=",", header="A title", comments="")
+    Path(f"ward/{MARK} 3.doc").write_text("A letter")
+    scenario = {
+        "topology": {"kind": "complete", "sites": 2},
+        "data": {"kind": "file", "path": "ward", "decimal": ".", "separator": ","},
+        "algorithm": {"kind": "lean_ksvd", "atoms": 2, "sparsity": 1, "iterations": 1},
+        "baselines": [],
+    }
+    said = " ".join(netsim.run(scenario, out="run").warnings)
+    assert re.search(r"such as file 3 of \S*ward.*file 2 of \S*ward: skipped a title", said)
+    netsim.sweep(scenario | {"sweep": {"trials": 1}}, out="sweep", jobs=1)
+    assert (Path("sweep/sweep.json").exists(), Path("run/result.json").exists()) == (True, True)
+    assert not marked_files(Path("run")) | marked_files(Path("sweep"))
+
+
+@pytest.mark.parametrize("cell", [MARK, f"12 {MARK}", "1961-03-04", "4/3/61"])
+def test_a_refusal_quotes_no_name_and_no_date(cell, tmp_path):
+    (tmp_path / "x.csv").write_text("a,b\n" + "1.5,2\n" * 3 + f"{cell},3\n1,2\n")
+    with pytest.raises(InputError, match=r"row 5, column 1 \(a\): its text is not a finite"):
+        reading.read(tmp_path / "x.csv", Layout())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
 def test_only_the_restored_file_tells_of_its_patient(name, tmp_path, monkeypatch, recwarn):

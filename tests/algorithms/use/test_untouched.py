@@ -151,7 +151,7 @@ def test_dicom_is_known_by_any_name_and_a_file_of_no_format_is_not_passed_over()
     Path("in").mkdir()
     shutil.copy(CT, "in/a.img")
     Path("in/b.nrrd").write_bytes(b"NRRD0004\n\xff")
-    assert "left out 1 of its files, such as b.nrrd" in denoise("in --noise 0 --out out")
+    assert "left out 1 of its files, such as in/b.nrrd" in denoise("in --noise 0 --out out")
     assert pydicom.dcmread("out/a.img").ImageType[0] == "DERIVED"
     with pytest.raises(InputError, match=r"b\.nrrd: .* of no format that is read"):
         denoise("in/b.nrrd --out out.npy")
@@ -161,7 +161,7 @@ def test_a_link_that_is_not_followed_is_not_passed_over():
     Path("in").mkdir()
     shutil.copy(CT, "in/a.dcm")
     Path("in/more").symlink_to(Path(CT).parent)
-    assert "left out 1 of its files, such as more" in denoise("in --noise 0 --out out")
+    assert "left out 1 of its files, such as in/more" in denoise("in --noise 0 --out out")
     Path("in/b.dcm").symlink_to("unfetched")
     with pytest.raises(InputError, match=r"b\.dcm: No such file"):
         denoise("in --noise 0 --out other")
