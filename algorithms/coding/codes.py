@@ -107,6 +107,13 @@ class Codes:
         self.atoms[k] = atom
         self._kernels.take_out(self.residual, *self._by_atom, self.atoms, k, error)
 
+    def sweep(self, first: int, reference: np.ndarray) -> int:
+        """From atom `first` on, `refit` each to its error's top direction, on `reference`'s side.
+
+        It stops at one that a few steps of the power method don't find, and returns its number.
+        """
+        return self._kernels.sweep(self.residual, *self._by_atom, self.atoms, first, reference)
+
     def pull(self) -> tuple[np.ndarray, np.ndarray]:
         """For each atom: the sum of residuals times its coefficients, and of their squares."""
         return self._kernels.pull(self.residual, *self._by_atom)

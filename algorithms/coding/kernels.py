@@ -16,6 +16,7 @@ from netsim import kernel
 FAST = {"reassoc", "contract"}
 BLOCK = 2**15  # correlations computed at once, to stay in cache
 MAGNITUDE = 2**63 - 1
+SMALL = 4000  # entries of a matrix, below which a few products beat a call to LAPACK
 brief = kernel(fastmath=FAST, nogil=False)  # letting go of the GIL would take as long as the work
 
 
@@ -174,29 +175,25 @@ def pull(
 
 @kernel(fastmath=FAST)
 def normalise(z: np.ndarray, unit: np.ndarray) -> None:
-    """Set `unit` to z at unit length, or to zero. Dividing by its peak keeps squares in range."""
-    peak = squares = 0.0
-    for value in z:
-        peak = max(peak, abs(value))
-    for n in range(len(z)):
-        unit[n] = z[n] / (peak or 1)
-    for n in range(len(z)):
-        squares += unit[n] ** 2
+    """Set `unit` to z at unit length, or to zero."""
+    squares = _dot(z, z)
+    if not 1e-200 < squares < 1e200:  # dividing by its peak brings them in range
+        peak = 0.0
+        for value in z:
+            peak = max(peak, abs(value))
+        for n in range(len(z)):
+            unit[n] = z[n] / (peak or 1)
+        squares = _dot(unit, unit)
+        z = unit
     scale = 1 / np.sqrt(squares or 1)
     for n in range(len(z)):
-        unit[n] *= scale
+        unit[n] = z[n] * scale
 
 
 @brief
 def unit(rows: np.ndarray, found: np.ndarray) -> None:
     for k in range(len(rows)):
-        squares = _dot(rows[k], rows[k])
-        if 1e-200 < squares < 1e200:
-            scale = 1 / np.sqrt(squares)
-            for n in range(rows.shape[1]):
-                found[k, n] = rows[k, n] * scale
-        else:
-            normalise(rows[k], found[k])
+        normalise(rows[k], found[k])
 
 
 @brief
@@ -252,6 +249,33 @@ def converge(error: np.ndarray, q: np.ndarray) -> bool:
         if moved < 1e-24:
             return _dot(q, q) > 0
     return False
+
+
+@kernel(fastmath=FAST)
+def sweep(
+    left: np.ndarray,
+    starts: np.ndarray,
+    users: np.ndarray,
+    weights: np.ndarray,
+    atoms: np.ndarray,
+    first: int,
+    reference: np.ndarray,
+) -> int:
+    """See `Codes.sweep`."""
+    q = np.empty(atoms.shape[1])
+    for k in range(first, len(atoms)):
+        count = starts[k + 1] - starts[k]
+        if count * len(q) >= SMALL:
+            return k
+        error = np.empty((count, len(q)))
+        add_back(left, starts, users, weights, atoms, k, error)
+        for n in range(len(q)):
+            q[n] = atoms[k, n]
+        if count and not converge(error, q):
+            return k
+        oriented(q, q, reference, atoms[k])
+        take_out(left, starts, users, weights, atoms, k, error)
+    return len(atoms)
 
 
 @kernel(fastmath=FAST)

@@ -22,8 +22,8 @@ def pack(rows: np.ndarray) -> bytes:
         means = np.ma.masked_invalid(rows).mean(axis=1, keepdims=True).filled(0)
         return bytes([GAPS]) + where + pack(np.where(missing, means, rows))
     some = rows[:: 1 + rows.size // max(TRIED, 8 * dim)]
-    best = min(range(len(_shapes(dim))), key=lambda basis: len(_packed(some, basis)))
-    return _packed(rows, best)
+    best = min((_packed(some, basis) for basis in range(len(_shapes(dim)))), key=len)
+    return best if len(some) == len(rows) else _packed(rows, best[0])
 
 
 def unpack(data: bytes, dim: int) -> np.ndarray:

@@ -42,7 +42,7 @@ class CloudKSVD(KSVD):
         """Steps 3 to 20."""
         atoms = state.dictionary
         codes = await self.sparse_code(site, atoms)
-        *starts, reference = self.random_starts(site, t, atoms)
+        starts, reference = self.random_starts(site, t, atoms), self.reference(site)
         for k in range(self.atoms):
             error = codes.error_without(k)
             evidence = self.evidence(k, atoms, codes, error)

@@ -50,15 +50,17 @@ class KSVD(DictionaryLearner, Renewing):
         return {"gapless"} if self.coder == "lasso" else set()
 
     async def iterate(self, site: Site, link: Any, state: State, t: int) -> None:
-        atoms, codes = state.dictionary, self.code(site.data, state.dictionary)
-        starts, flops = self.random_starts(site, t, atoms), codes.flops
-        for k in range(self.atoms):
+        codes, reference = self.code(site.data, state.dictionary), self.reference(site)
+        atoms, k = codes.atoms, 0
+        starts = self.random_starts(site, t, atoms) if self.replace_atoms else atoms
+        while (k := k if self.replace_atoms else codes.sweep(k, reference)) < self.atoms:
             error = codes.error_without(k)
             z = top_direction(self.evidence(k, atoms, codes, error), atoms[k])
-            atoms[k] = self.new_atom(z, atoms[k], starts[k], starts[-1])
-            codes.refit(k, atoms[k], error)
-            flops += 2 * error.size * min(error.shape)
-        await site.compute(flops)
+            codes.refit(k, self.new_atom(z, atoms[k], starts[k], reference), error)
+            k += 1
+        state.dictionary[:], dim = atoms, atoms.shape[1]
+        users = np.bincount(codes.chosen[codes.chosen >= 0])
+        await site.compute(codes.flops + 2 * dim * int(users @ np.minimum(users, dim)))
 
     async def converged(self, site: Site, before: np.ndarray, after: np.ndarray, t: int) -> bool:
         return self.tolerance is not None and turn(before, after) <= self.tolerance
@@ -74,9 +76,12 @@ class KSVD(DictionaryLearner, Renewing):
 
     @staticmethod
     def random_starts(site: Site, iteration: int, atoms: np.ndarray) -> np.ndarray:
-        """Shared by all sites: a row for each atom, then d_ref, which never changes."""
-        starts = site.shared_stream("power", iteration).normal(size=atoms.shape)
-        return np.vstack([starts, site.shared_stream("reference").normal(size=atoms.shape[1])])
+        """Shared by all sites: a row for each atom."""
+        return site.shared_stream("power", iteration).normal(size=atoms.shape)
+
+    def reference(self, site: Site) -> np.ndarray:
+        """The review's d_ref, which is shared by all sites and never changes."""
+        return site.shared_stream("reference").normal(size=self.sample_length(site))
 
     def evidence(self, k: int, atoms: np.ndarray, codes: Codes, error: np.ndarray) -> np.ndarray:
         """What atom k should fit: its own error or, if it is a duplicate, the worst residuals."""
@@ -110,13 +115,13 @@ def plain_ksvd(method: SparseKeys, name: str, task: Any) -> SparseKeys:
 
 def top_direction(error: np.ndarray, guess: np.ndarray) -> np.ndarray:
     """The first right singular vector of `error`, or zero if it has none."""
-    direction = guess.copy()
-    # On a small matrix, a few products beat a call to LAPACK.
-    if error.size < 4000 and coding.compiled().converge(error, direction):
+    direction, kernels = guess.copy(), coding.compiled()
+    if error.size < kernels.SMALL and kernels.converge(error, direction):
         return direction
-    if not error.any():
-        return np.zeros_like(guess)
-    error = error / np.abs(error).max()
+    if not 1e-100 < np.vdot(error, error) < 1e100:
+        if not error.any():
+            return np.zeros_like(guess)
+        error = error / np.abs(error).max()
     if len(error) >= error.shape[1]:
         return _top_eigenvector(error.T @ error)
     return _top_eigenvector(error @ error.T) @ error

@@ -10,6 +10,7 @@ import sys
 import typer
 
 from netsim.base.errors import InputError, RunError
+from netsim.base.garbage import collecting_seldom
 from netsim.cli import catalog, deploying, installed, reporting, running, sweeping
 from netsim.cli.common import BAD_INPUT, FAILED, INTERRUPTED, complain
 
@@ -32,7 +33,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="netsim")
+        with collecting_seldom():  # or importing and drawing walk all that was imported before
+            app(prog_name="netsim")
     except InputError as error:
         complain(str(error))
         sys.exit(BAD_INPUT)

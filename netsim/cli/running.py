@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import shlex
 import sys
 from pathlib import Path
@@ -83,7 +82,6 @@ def run(
             print(printable(f"warning: {warning}"), file=sys.stderr)
         with on_spare_cores(), common.progress_bars(shown=not (verbose or log_json)) as progress:
             result = experiment.run(progress, window if trace else None, checkpoints=checkpoints)
-    gc.freeze()  # or drawing sets off collections that walk all of numba's objects
     try:
         with on_spare_cores():
             destination.publish(result)

@@ -13,13 +13,20 @@ from netsim.network.delays import LOGNORMAL, PARETO, REPLAY
 # Independent draws for one message.
 BASIC, SHAPE, STATE, EXTRAS = range(4)
 LONGEST = 1e15  # nanoseconds, 11 days: heavy tails are cut here
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 HALF, LOW_HALF = np.uint64(32), np.uint64(0xFFFFFFFF)
+
+
+@inner
+def counted_from(key: int, number: int) -> np.int64:
+    """The key under which this message is number 0, and the later ones follow it."""
+    return np.int64(np.uint64(key) + np.uint64(4 * number) * GOLDEN)
 
 
 @inner
 def bits(key: int, number: int, draw: int) -> tuple[np.uint64, np.uint64]:
     """The halves of one output of SplitMix64."""
-    z = np.uint64(key) + np.uint64(4 * number + draw) * np.uint64(0x9E3779B97F4A7C15)
+    z = np.uint64(key) + np.uint64(4 * number + draw) * GOLDEN
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     z ^= z >> np.uint64(31)

@@ -11,7 +11,7 @@ import numpy as np
 
 from netsim.base.compiling import inner, kernel
 from netsim.network.crossing import cross
-from netsim.network.fate import delay_and_luck
+from netsim.network.fate import counted_from, delay_and_luck
 from netsim.network.ledger import (
     DELIVERED,
     DUPLICATED,
@@ -128,7 +128,7 @@ def over_plain_links(
 
     A site's links then queue as one. If they are not level as it enters, this gives up.
     """
-    starts, in_sender, keys, sites = graph.starts, graph.in_sender, graph.in_key, len(times)
+    starts, in_sender, links, sites = graph.starts, graph.in_sender, len(number), len(times)
     departures = np.empty(sites, np.int64)
     for i in range(sites):
         soonest, latest = 2**62, times[i]
@@ -139,12 +139,13 @@ def over_plain_links(
             return GAVE_UP
         departures[i] = latest
 
-    lows, losable = graph.in_low, len(keys) if loss else 0
-    numbers, delays = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64)
+    lows, losable = graph.in_low, links if loss else 0
+    keys, delays = np.empty(links, np.int64), np.empty(links, np.int64)
     missing, losses = np.empty(losable, np.bool_), np.empty(losable, np.int64)
     fixed = not span
-    for place in range(len(keys)):
-        numbers[place], delays[place] = number[graph.in_link[place]], lows[place]
+    for place in range(links):
+        keys[place] = counted_from(graph.in_key[place], number[graph.in_link[place]])
+        delays[place] = lows[place]
         fixed &= lows[place] == lows[0]
     for place in range(losable):
         losses[place] = 0
@@ -159,15 +160,17 @@ def over_plain_links(
             departures[i] = (times[i] if times[i] > departures[i] else departures[i]) + serial
             in_step &= departures[i] == departures[0]
         for place in range(losable):
-            delays[place], luck = delay_and_luck(keys[place], numbers[place] + r, lows[place], span)
+            delays[place], luck = delay_and_luck(keys[place], r, lows[place], span)
             missing[place] = luck < loss
             losses[place] += luck < loss
-        for place in range(len(keys) if span and not loss else 0):
-            delays[place] = delay_and_luck(keys[place], numbers[place] + r, lows[place], span)[0]
         for i in range(sites):
             latest = times[i]
             for place in range(starts[i], starts[i] + np.uint32(1) if in_step else starts[i + 1]):
-                arrival = departures[in_sender[place]] + delays[place]
+                arrival = departures[in_sender[place]]
+                if span and not loss:
+                    arrival += delay_and_luck(keys[place], r, lows[place], span)[0]
+                else:
+                    arrival += delays[place]
                 latest = arrival if arrival > latest else latest
             times[i] = latest
         if is_dense and loss:
@@ -184,7 +187,7 @@ def over_plain_links(
         over_at = times[i] if times[i] > over_at else over_at
         for link in range(starts[i], starts[i + 1]):
             free_at[link] = departures[i]
-    for link in range(len(keys)):
+    for link in range(links):
         number[link] += rounds
     for place in range(losable):
         mishaps[LOST, graph.in_link[place]] = losses[place]
