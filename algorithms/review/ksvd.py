@@ -20,6 +20,7 @@ from netsim import Count, Site, Topology
 from netsim.protocols import Traffic
 
 LASSO_STEPS = 100
+REFERENCE = "ksvd.reference"  # in `site.memory`
 DUPLICATE = 0.99  # the |cos| above which one atom repeats another
 
 
@@ -81,7 +82,10 @@ class KSVD(DictionaryLearner, Renewing):
 
     def reference(self, site: Site) -> np.ndarray:
         """The review's d_ref, which is shared by all sites and never changes."""
-        return site.shared_stream("reference").normal(size=self.sample_length(site))
+        if REFERENCE not in site.memory:
+            rng = site.shared_stream("reference")
+            site.memory[REFERENCE] = rng.normal(size=self.sample_length(site))
+        return site.memory[REFERENCE]
 
     def evidence(self, k: int, atoms: np.ndarray, codes: Codes, error: np.ndarray) -> np.ndarray:
         """What atom k should fit: its own error or, if it is a duplicate, the worst residuals."""

@@ -14,7 +14,6 @@ from netsim.emulator.frames import waiting_place
 from netsim.emulator.host import Host
 from netsim.emulator.loop import WATCH_EVERY, VirtualLoop
 from netsim.network.ledger import CAUSES, DROPPED
-from netsim.site.bundles import arrays_of
 
 SHOWN = 12
 # A run is taken to be endless after so many wake-ups at one instant, with no new step recorded.
@@ -76,7 +75,7 @@ class NanWatch:
 
     def see(self, site: Hashable, step: int, values: dict[str, Any]) -> None:
         for name, value in values.items() if step <= self._step else ():
-            if any(map(_has_nan, arrays_of(value).values())):
+            if _has_nan(value):
                 if step < self._step:
                     self._step, self._found = step, {}
                 self._found.setdefault(site, name)
@@ -93,6 +92,8 @@ class NanWatch:
 def _has_nan(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.dtype.kind == "f" and math.isnan(np.vdot(value, value))  # squares can't cancel
+    if isinstance(value, list | tuple | dict):
+        return any(map(_has_nan, value.values() if isinstance(value, dict) else value))
     return isinstance(value, float | np.floating) and math.isnan(value)
 
 

@@ -40,7 +40,9 @@ def unpack(data: bytes, count: int, width: int) -> np.ndarray:
     if len(data) != packed_size(count, width):
         raise Garbled(f"{len(data):,} bytes for {count:,} numbers of {width} bits")
     bits = np.unpackbits(np.frombuffer(data, np.uint8), count=count * width, bitorder="little")
-    return _words(np.packbits(bits.reshape(count, width), axis=1, bitorder="little"))
+    whole = np.zeros((count, 64), np.uint8)  # along an axis, numpy packs several times as slowly
+    whole[:, :width] = bits.reshape(count, width)
+    return np.packbits(whole, bitorder="little").view(WORD)
 
 
 def signed(words: np.ndarray, width: int) -> np.ndarray:
