@@ -25,6 +25,7 @@ CAUSES = (
     "too few iterations, faults, lies, a coarse codec, or privacy's noise on too little data "
     "can cause that"
 )
+ONE_SCALE = "if the columns are in unlike units, bring them to one scale before learning"
 
 
 def doubts(
@@ -49,6 +50,8 @@ def doubts(
             yield from _worse_than_a_rival(model, judged, data, setting)
         yield from _copies(model, judged[0], data, setting)
         yield from _never_seen(data, setting)
+        if not of_a_class:
+            yield from _neglected(model, judged[0], data, setting)
 
 
 def _worse_than_a_rival(
@@ -145,3 +148,22 @@ def _never_seen(data: Samples, setting: Setting) -> Iterator[str]:
             if not (unseen := unseen & np.isnan(batch).all(axis=0)).any():
                 return
         yield f"no row has a value at place {unseen.argmax() + 1}, so the model is arbitrary there"
+
+
+def _neglected(
+    model: Model, parameters: Parameters, data: Samples, setting: Setting
+) -> Iterator[str]:
+    """Small columns of a table count for nothing in the error. Those mostly blank are left out."""
+    rows = Rows.joined([data.rows(index) for index in setting.hosted])
+    if data.image_shape or data.preparation.window or data.preparation.patch or len(rows) < FEW:
+        return
+    some = slice(None, None, 1 + len(rows) // ROWS)
+    stored, prepared = np.ma.masked_invalid(rows.stored(some).astype(float)), rows[some]
+    sizes, blank = (stored**2).mean(axis=0), (stored == 0).mean(axis=0) > 0.5
+    missed = (model.encode(prepared, parameters).residual ** 2).mean(axis=0)
+    worse = missed > 2 * np.ma.masked_invalid(prepared).var(axis=0)
+    if (neglected := (worse & ~blank & (sizes < sizes.max() / 1000)).filled(False)).any():
+        yield (
+            f"the model fits {neglected.sum():,} of the {data.dim:,} columns worse than their "
+            f"means would, such as column {neglected.argmax() + 1}; {ONE_SCALE}"
+        )

@@ -41,6 +41,11 @@ class Input:
         return "signal" if self.layout.window else "picture" if self.layout.patch else "rows"
 
     @property
+    def is_table(self) -> bool:
+        """Whether each place in a row may be a measure of its own."""
+        return self.kind == "rows" and not self.image_shape
+
+    @property
     def noun(self) -> str:
         """What one of its rows is called."""
         return ("row", "window", "patch", "block")[len(self.layout.sides)]

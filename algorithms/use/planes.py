@@ -9,6 +9,7 @@ import numpy as np
 from scipy.fft import dct, idct
 
 from algorithms.data.cuts import Cuts
+from algorithms.use import columns
 from algorithms.use.inputs import Input
 from algorithms.use.restore import Restorer
 from netsim import InputError
@@ -54,6 +55,10 @@ class Planes:
         if self.mixes:  # an orthonormal DCT leaves noise as it was, and gathers detail in one plane
             return idct(self._each(dct(tile, norm="ortho"), denoise), norm="ortho")
         denoised = self._each(tile, denoise)
+        if self.given.is_table and self.estimates:
+            rows = tile.reshape(len(tile), -1)
+            columns.check_noise(rows, self.estimates[0], self.given.recording.channels)
+            return np.where(columns.is_constant(rows).reshape(tile.shape[1:]), tile, denoised)
         shared = self.given.layout.together and self.given.kind != "rows" and self.estimates
         return _spared(tile, denoised, self.estimates[0]) if shared else denoised
 

@@ -14,6 +14,7 @@ from algorithms.data.pixels import in_grey, resized
 from algorithms.data.reading import Folder, read
 from algorithms.data.recording import KEYED, Recording
 from algorithms.data.selection import Selection
+from algorithms.use.columns import rival_means
 from algorithms.use.inputs import Input, longest_first
 from algorithms.use.leads import filled_from_others
 from algorithms.use.outputs import Applied
@@ -103,7 +104,13 @@ class Repair:
         if (window := planes.given.layout.window) and tile.ndim == 2:
             gapped, tile = tile, filled_from_others(tile, max(2, window // 4))
             self._tally.regressed += int((np.isnan(gapped) ^ np.isnan(tile))[inner].sum())
-        return planes.filled(tile)
+        filled = planes.filled(tile)
+        if planes.given.is_table and np.isnan(tile).any():
+            means = rival_means(tile, planes.filled)
+            averaged = np.isnan(tile) & ~np.isnan(means) & ~np.isnan(filled)
+            self._tally.averaged += int(averaged[inner].sum())
+            return np.where(averaged, means, filled)
+        return filled
 
     def _tiles(self, given: Input, planes: Planes) -> Iterator[Tile]:
         """The longest stretch comes first, since the noise is estimated on the first tile."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from algorithms.tasks.doubts import ONE_SCALE
 from algorithms.use import charts
 from algorithms.use.inputs import Input
 from algorithms.use.outputs import Applied
@@ -19,6 +20,7 @@ class Tally:
     values: int = 0
     missing: int = 0
     regressed: int = 0  # of those, filled from the other channels
+    averaged: int = 0  # of those, given their column's mean
     left: int = 0  # of those, still missing
     estimates: list[float] = field(default_factory=list)  # of the noise
     notes: list[str] = field(default_factory=list)
@@ -74,4 +76,10 @@ class Tally:
         filled, files = self.missing - self.left, f" in {self.files:,} files" * (self.files > 1)
         means = ["the other channels"] * bool(self.regressed)
         means += [coder] * (self.regressed < filled or not means)
-        return f"Filled {filled:,} of {self.values:,} values{files} by {' and '.join(means)}."
+        answer = f"Filled {filled:,} of {self.values:,} values{files} by {' and '.join(means)}."
+        if self.averaged:
+            answer += (
+                f" In some columns that did far worse than their mean, which {self.averaged:,} of "
+                f"the values therefore got; {ONE_SCALE}."
+            )
+        return answer

@@ -1,0 +1,59 @@
+"""A real table whose columns are in unlike units, which differ in size by 200,000 times."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_breast_cancer, load_digits
+
+import netsim
+from netsim import InputError
+from tests.algorithms.use.test_hospital_files import command
+
+AS_MEASURED = np.random.default_rng(1).permutation(load_breast_cancer().data)
+STANDARD = (AS_MEASURED - AS_MEASURED.mean(axis=0)) / AS_MEASURED.std(axis=0)
+NOISE = np.random.default_rng(2).normal(size=STANDARD[300:].shape)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(netsim, "write_report", lambda *_: "page", raising=False)
+    monkeypatch.setattr("netsim.report.run.page.write_report", lambda *_: None)
+
+
+def learned(table):
+    """The run's warnings."""
+    np.save("own.npy", table[:300])
+    command("learn own.npy --atoms 12 --set algorithm.batches=100 --out run")
+    return " ".join(netsim.load("run").warnings)
+
+
+def restored(rows, task):
+    np.save("x.npy", rows)
+    said = command(f"apply run x.npy --task {task} --out out.npy --overwrite")
+    return said, np.load("out.npy")
+
+
+def test_small_columns_are_not_spoiled_in_silence():
+    assert "columns worse than their means would, such as column 5" in learned(AS_MEASURED)
+    clean, spreads = AS_MEASURED[300:], AS_MEASURED.std(axis=0)
+    with pytest.raises(InputError, match="column 5 varies far less than that"):
+        restored(clean + 0.2 * spreads * NOISE, "denoise")
+    said, filled = restored(gapped := np.where(NOISE > 1.2, np.nan, clean), "inpaint")
+    errors = np.ma.array((filled - clean) / spreads, mask=~np.isnan(gapped))
+    assert "far worse than their mean" in said
+    assert (errors**2).mean() < 1  # that of each column's mean
+    assert (errors[:, 0] ** 2).mean() < 0.2  # a large column is still filled by the model
+
+
+def test_columns_on_one_scale_are_left_to_the_model_and_a_constant_one_stays():
+    table = np.column_stack([STANDARD, np.ones(len(STANDARD))])
+    assert not learned(table)
+    clean, noise = table[300:], np.pad(NOISE, ((0, 0), (0, 1)))
+    _, denoised = restored(clean + noise, "denoise")
+    assert (denoised - clean).std() < 0.75
+    assert (denoised[:, -1] == 1).all()
+    assert "mean" not in restored(np.where(noise > 1.2, np.nan, clean), "inpaint")[0]
+
+
+def test_the_blank_rim_of_pictures_is_not_taken_for_small_units():
+    assert not learned(load_digits().data)
