@@ -153,17 +153,18 @@ def _never_seen(data: Samples, setting: Setting) -> Iterator[str]:
 def _neglected(
     model: Model, parameters: Parameters, data: Samples, setting: Setting
 ) -> Iterator[str]:
-    """Small columns of a table count for nothing in the error. Those mostly blank are left out."""
-    rows = Rows.joined([data.rows(index) for index in setting.hosted])
-    if data.image_shape or data.preparation.window or data.preparation.patch or len(rows) < FEW:
+    """Small columns, or leads of one window, count for little in the error. So do blank ones."""
+    rows, cut = Rows.joined([data.rows(index) for index in setting.hosted]), data.preparation
+    width = data.dim // (cut.window or 1)
+    if data.image_shape or cut.patch or cut.normalize or width < 2 or len(rows) < FEW:
         return
-    some = slice(None, None, 1 + len(rows) // ROWS)
-    stored, prepared = np.ma.masked_invalid(rows.stored(some).astype(float)), rows[some]
-    sizes, blank = (stored**2).mean(axis=0), (stored == 0).mean(axis=0) > 0.5
-    missed = (model.encode(prepared, parameters).residual ** 2).mean(axis=0)
-    worse = missed > 2 * np.ma.masked_invalid(prepared).var(axis=0)
+    some = rows.stored(slice(None, None, 1 + len(rows) // ROWS))
+    values = np.ma.masked_invalid(rows.preparation.scaled(some).reshape(-1, width))
+    residual = model.encode(rows.preparation.prepare(some), parameters).residual
+    sizes, blank = (values**2).mean(axis=0), (values == 0).mean(axis=0) > 0.5
+    worse = (residual**2).reshape(-1, width).mean(axis=0) > 2 * values.var(axis=0)
     if (neglected := (worse & ~blank & (sizes < sizes.max() / 1000)).filled(False)).any():
         yield (
-            f"the model fits {neglected.sum():,} of the {data.dim:,} columns worse than their "
-            f"means would, such as column {neglected.argmax() + 1}; {ONE_SCALE}"
+            f"the model fits {neglected.sum():,} of the {width:,} columns worse than their means "
+            f"would, such as column {neglected.argmax() + 1}; {ONE_SCALE}"
         )

@@ -29,7 +29,7 @@ def filled_from_others(signal: np.ndarray, shortest: int) -> np.ndarray:
 
 def _regressed(near: np.ndarray, channel: int, gap: np.ndarray) -> np.ndarray:
     own = near[:, channel]
-    others = [_bridged(other) for other in near.T if np.isnan(other[gap]).mean() < 0.1]
+    others = [bridged(other) for other in near.T if np.isnan(other[gap]).mean() < 0.1]
     lags = sorted({0, *(sign * max(1, len(gap) // part) for part in LAGS for sign in (-1, 1))})
     known = np.flatnonzero(~np.isnan(own))
     if not others or len(known) < FEWEST * len(others) * len(lags):
@@ -59,6 +59,7 @@ def _regressed(near: np.ndarray, channel: int, gap: np.ndarray) -> np.ndarray:
     return seen(gap) @ weights + np.interp(gap, [end.mean() for end in ends], levels)
 
 
-def _bridged(signal: np.ndarray) -> np.ndarray:
+def bridged(signal: np.ndarray) -> np.ndarray:
+    """With a straight line across each gap."""
     known = np.flatnonzero(~np.isnan(signal))
     return np.interp(np.arange(len(signal)), known, signal[known])

@@ -14,7 +14,7 @@ from algorithms.data.pixels import in_grey, resized
 from algorithms.data.reading import Folder, read
 from algorithms.data.recording import KEYED, Recording
 from algorithms.data.selection import Selection
-from algorithms.use.columns import rival_means
+from algorithms.use.columns import refilled
 from algorithms.use.inputs import Input, longest_first
 from algorithms.use.leads import filled_from_others
 from algorithms.use.outputs import Applied
@@ -101,15 +101,16 @@ class Repair:
             return planes.denoised(tile, noise)
         if self.denoises and not (self.mask or self.drop):
             return tile.copy()
-        if (window := planes.given.layout.window) and tile.ndim == 2:
-            gapped, tile = tile, filled_from_others(tile, max(2, window // 4))
+        given = planes.given
+        if in_time := bool(given.layout.window and tile.ndim == 2):
+            gapped, tile = tile, filled_from_others(tile, max(2, given.layout.sides[0] // 4))
             self._tally.regressed += int((np.isnan(gapped) ^ np.isnan(tile))[inner].sum())
         filled = planes.filled(tile)
-        if planes.given.is_table and np.isnan(tile).any():
-            means = rival_means(tile, planes.filled)
-            averaged = np.isnan(tile) & ~np.isnan(means) & ~np.isnan(filled)
-            self._tally.averaged += int(averaged[inner].sum())
-            return np.where(averaged, means, filled)
+        if (given.is_table or (in_time and given.layout.together)) and np.isnan(tile).any():
+            plain = refilled(tile, planes.filled, in_time)
+            taken = ~np.isnan(plain + filled)
+            self._tally.plain += int(taken[inner].sum())
+            filled[taken] = plain[taken]
         return filled
 
     def _tiles(self, given: Input, planes: Planes) -> Iterator[Tile]:

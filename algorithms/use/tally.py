@@ -20,7 +20,7 @@ class Tally:
     values: int = 0
     missing: int = 0
     regressed: int = 0  # of those, filled from the other channels
-    averaged: int = 0  # of those, given their column's mean
+    plain: int = 0  # of those, filled by their column's mean or a line
     left: int = 0  # of those, still missing
     estimates: list[float] = field(default_factory=list)  # of the noise
     notes: list[str] = field(default_factory=list)
@@ -77,9 +77,9 @@ class Tally:
         means = ["the other channels"] * bool(self.regressed)
         means += [coder] * (self.regressed < filled or not means)
         answer = f"Filled {filled:,} of {self.values:,} values{files} by {' and '.join(means)}."
-        if self.averaged:
+        if self.plain:
             answer += (
-                f" In some columns that did far worse than their mean, which {self.averaged:,} of "
-                f"the values therefore got; {ONE_SCALE}."
+                f" In some columns that did far worse than their mean, so {self.plain:,} of the "
+                f"values got that mean or, in a signal, a straight line; {ONE_SCALE}."
             )
         return answer

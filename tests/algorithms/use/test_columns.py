@@ -20,10 +20,10 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("netsim.report.run.page.write_report", lambda *_: None)
 
 
-def learned(table):
+def learned(table, options=""):
     """The run's warnings."""
     np.save("own.npy", table[:300])
-    command("learn own.npy --atoms 12 --set algorithm.batches=100 --out run")
+    command(f"learn own.npy {options} --atoms 12 --set algorithm.batches=100 --out run")
     return " ".join(netsim.load("run").warnings)
 
 
@@ -57,3 +57,12 @@ def test_columns_on_one_scale_are_left_to_the_model_and_a_constant_one_stays():
 
 def test_the_blank_rim_of_pictures_is_not_taken_for_small_units():
     assert not learned(load_digits().data)
+
+
+def test_a_small_lead_beside_a_large_one_is_not_spoiled_in_silence():
+    times = np.c_[:4000]
+    clean = (np.sin(times / [5, 7]) + np.sin(times / [13, 3])) * [1, 1000]
+    said = learned(clean, "--window 16 --hop 2 --together --center")
+    assert "1 of the 2 columns worse than their means would, such as column 1" in said
+    gapped = np.where(np.random.default_rng(1).random(clean.shape) < 0.1, np.nan, clean)
+    assert ((restored(gapped, "inpaint")[1] - clean).std(axis=0) < [0.02, 100]).all()
