@@ -122,6 +122,7 @@ def apply(
     from algorithms.data.layout import Layout
     from algorithms.data.preparation import Preparation
     from algorithms.data.writing import check_free, staged
+    from algorithms.tasks.doubts import ONE_SCALE, of_the_model
     from algorithms.use import applying, coding, outputs
     from algorithms.use.inputs import Input, Reader
     from algorithms.use.repairing import Repair
@@ -132,11 +133,11 @@ def apply(
     keys = {key.removeprefix("data."): own for key, own in settings_of(settings).items()}
     if str(run) == "cosine" and not run.exists() and site is None:
         keys = keys if keys.keys() & {"window", "patch"} else keys | {"patch": 8}
-        trained = Trained.cosine(Layout.parse(keys).sides)
+        trained, doubts = Trained.cosine(Layout.parse(keys).sides), []
         reader = Reader(Preparation(center=True), trained.atoms.shape[1], keys)
     else:
         result = netsim.load(run)
-        trained = Trained.of(result, trust, site=site)
+        trained, doubts = Trained.of(result, trust, site=site), of_the_model(result)
         reader = Reader.of(result, keys, site)
     inputs = reader.read(source)
     out = out.resolve() if out.name in ("", "..") else out
@@ -160,12 +161,12 @@ def apply(
             trained.check_classifies()
             findings = applying.classify(inputs, trained, hop, file)
         else:
-            repair = Repair(
-                trained, chosen, task == "denoise", noise, hop, mask, add_noise, drop, seed
-            )
+            how = noise, hop, mask, add_noise, drop, seed
+            neglects = any(ONE_SCALE in doubt for doubt in doubts)
+            repair = Repair(trained, chosen, task == "denoise", *how, neglects)
             findings = repair.run(inputs, file, suffix, lossy)
     answer, blocks, notes = findings
-    notes = list(dict.fromkeys(notes))
+    notes = [*(f"of the run: {doubt}" for doubt in doubts), *dict.fromkeys(notes)]
     title = f"{source.name}: {task} with {run.resolve().name}"
     page = netsim.write_report(report, title, answer, blocks, notes)
     for note in notes:

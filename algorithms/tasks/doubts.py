@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -13,7 +14,7 @@ from algorithms.data.samples import Samples
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
 from algorithms.models.visit import learning_alone
-from netsim import Setting
+from netsim import Result, Setting
 
 JUDGED = 5  # sites
 ROWS = 1000  # on which they are tried
@@ -162,9 +163,17 @@ def _neglected(
     values = np.ma.masked_invalid(rows.preparation.scaled(some).reshape(-1, width))
     residual = model.encode(rows.preparation.prepare(some), parameters).residual
     sizes, blank = (values**2).mean(axis=0), (values == 0).mean(axis=0) > 0.5
-    worse = (residual**2).reshape(-1, width).mean(axis=0) > 2 * values.var(axis=0)
+    worse = (residual**2).reshape(-1, width).mean(axis=0) > values.var(axis=0)
     if (neglected := (worse & ~blank & (sizes < sizes.max() / 1000)).filled(False)).any():
         yield (
             f"the model fits {neglected.sum():,} of the {width:,} columns worse than their means "
             f"would, such as column {neglected.argmax() + 1}; {ONE_SCALE}"
         )
+
+
+def of_the_model(result: Result) -> list[str]:
+    """What whoever puts a run's model to use should hear of it."""
+    ended = [f"its status is {result.status}"] * (result.status not in ("completed", "budget"))
+    return ended + [
+        said for said in result.warnings if re.match("(for class .*, )?the model ", said)
+    ]

@@ -14,7 +14,8 @@ from algorithms.data.pixels import in_grey, resized
 from algorithms.data.reading import Folder, read
 from algorithms.data.recording import KEYED, Recording
 from algorithms.data.selection import Selection
-from algorithms.use.columns import refilled
+from algorithms.tasks.doubts import ONE_SCALE
+from algorithms.use.columns import FEWEST, refilled
 from algorithms.use.inputs import Input, longest_first
 from algorithms.use.leads import filled_from_others
 from algorithms.use.outputs import Applied
@@ -39,6 +40,7 @@ class Repair:
     add_noise: float | None = None  # a trial: the input is clean, and is damaged first
     drop: float | None = None  # and so is this
     seed: int = 1
+    neglects: bool = False  # whether the run found that the model neglects some columns
 
     def __post_init__(self) -> None:
         self._rng = np.random.default_rng(self.seed)
@@ -97,6 +99,11 @@ class Repair:
 
     def _mended(self, planes: Planes, tile: np.ndarray, inner: tuple) -> np.ndarray:
         noise = self.add_noise if self.noise is None else self.noise
+        if self.neglects and len(tile) < FEWEST:
+            raise InputError(
+                f"the model neglects some columns, and it takes {FEWEST} rows to find and spare "
+                f"them; {ONE_SCALE}"
+            )
         if self.denoises and noise != 0:
             return planes.denoised(tile, noise)
         if self.denoises and not (self.mask or self.drop):

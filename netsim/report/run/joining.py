@@ -47,11 +47,12 @@ def verdict(result: Result) -> str:
     else:
         gained, lost = (sum(side * gain > LEVEL for gain in gains.values()) for side in (1, -1))
         worst, best = (end(gains, key=gains.__getitem__) for end in (min, max))
+        most, least = _change(gains[best]), _change(gains[worst])
+        span = f"{most} at best (site {ids[best]}) and {least} at worst (site {ids[worst]})"
         text = (
             f"{gained:,} of {len(gains):,} sites gained by joining, and {lost or 'none'} lost. "
             f"On a site's own held-out samples, against learning alone, the {model} model has "
-            f"{_change(gains[best])} at best (site {ids[best]}) and {_change(gains[worst])} at "
-            f"worst (site {ids[worst]})."
+            f"{f'{most} at every site' if most == least else span}."
         )
     if new := _gains(result, "new"):
         text += f" On new persons or files it has {_change(statistics.fmean(new.values()))}."

@@ -41,8 +41,11 @@ def test_small_columns_are_not_spoiled_in_silence():
     said, filled = restored(gapped := np.where(NOISE > 1.2, np.nan, clean), "inpaint")
     errors = np.ma.array((filled - clean) / spreads, mask=~np.isnan(gapped))
     assert "far worse than their mean" in said
+    assert "note: of the run: the model fits" in said
     assert (errors**2).mean() < 1  # that of each column's mean
     assert (errors[:, 0] ** 2).mean() < 0.2  # a large column is still filled by the model
+    with pytest.raises(InputError, match="it takes 10 rows to find and spare them"):
+        restored(gapped[:3], "inpaint")
 
 
 def test_columns_on_one_scale_are_left_to_the_model_and_a_constant_one_stays():
