@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import Field
 
 from algorithms.coding.atoms import unit
+from algorithms.coding.coders import Coder
 from algorithms.coding.codes import Codes, has_gaps
 from algorithms.coding.omp import ormp
 from algorithms.data.rows import Rows
 from algorithms.models.bounded import Bounds
-from algorithms.models.model import HELD, Model
+from algorithms.models.model import HELD, Model, ModelCoder
 from algorithms.models.sums import Parameters, Sums
 from netsim import Count, InputError
 
@@ -39,13 +40,8 @@ class PCA(Model):
             raise InputError(f"{self.rank} is more than the {dim} numbers of a sample", "rank")
 
     def encode(self, rows: np.ndarray, parameters: Parameters) -> Codes:
-        """Projections; for a row with gaps, the least-squares fit to its known entries."""
         basis = parameters.directions
-        dense = rows @ basis.T
-        if has_gaps(rows):
-            gapped = np.isnan(rows).any(axis=1)
-            dense[gapped] = ormp(rows[gapped], basis, len(basis)).dense()
-        return Codes.from_dense(rows, basis, dense)
+        return Codes.from_dense(rows, basis, _projections(rows, basis))
 
     def pull(self, codes: Codes) -> Sums:
         """Sanger's rule: a direction is drawn to all that it and those before it leave."""
@@ -94,6 +90,28 @@ class PCA(Model):
 
     def bounds(self, clip: float, rows_per_person: int) -> Bounds:
         return BoundedScatter(clip, rows_per_person)
+
+    def coder(
+        self, parameters: Parameters, *, center: bool = False, noise: float | None = None
+    ) -> Coder:
+        atoms, usage = parameters
+        return _Projection(atoms=atoms, center=center, model=self, usage=usage)
+
+
+class _Projection(ModelCoder):
+    """With gaps, a row's level is not the mean of what is known, so it is fitted with the code."""
+
+    def _solve(self, rows: np.ndarray) -> np.ndarray:
+        return _projections(rows, self.atoms, self.center)
+
+
+def _projections(rows: np.ndarray, basis: np.ndarray, center: bool = False) -> np.ndarray:
+    """For a row with gaps, they are the least-squares fit to its known entries."""
+    dense = rows @ basis.T
+    if has_gaps(rows):
+        gapped = np.isnan(rows).any(axis=1)
+        dense[gapped] = ormp(rows[gapped], basis, len(basis), center=center).dense()
+    return dense
 
 
 class BoundedScatter(Bounds):

@@ -1,4 +1,7 @@
-"""Checks on the columns of a row. A model serves the largest, and in some units they are tiny."""
+"""Checks on each column of a table or lead of a signal, since a model may serve some badly.
+
+It serves the largest best, and in some units a column is tiny.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from scipy.special import chdtri
 
 from algorithms.tasks.doubts import ONE_SCALE
 from algorithms.use.leads import bridged
+from algorithms.use.restore import in_stretches
 from netsim import InputError
 
 TRIED, HIDDEN = 2000, 0.1  # rows of a trial, and the share of their values that it hides
@@ -37,21 +41,21 @@ def is_constant(rows: np.ndarray) -> np.ndarray:
 
 
 def refilled(rows: np.ndarray, fill: Fill, in_time: bool) -> np.ndarray:
-    """Values for the gaps of each column that `fill` does far worse in than its mean; else NaN.
+    """Plain values for the gaps of each column where `fill` fails a trial, and NaN elsewhere.
 
-    They are that mean or, if the rows follow each other `in_time`, straight lines.
+    They are its mean or, if the rows follow each other `in_time`, straight lines. The trial's gaps
+    are scattered, and say too little of long ones to set `fill` against lines there.
     """
     known, rng = np.ma.masked_invalid(rows), np.random.default_rng(0)
-    tried = (
-        rows[: max(TRIED, len(rows) // 10)]
-        if in_time
-        else rows[rng.integers(len(rows), size=TRIED)]
-    )
-    hidden, means = rng.random(tried.shape) < HIDDEN, known.mean(axis=0).filled(np.nan)
-    guesses = fill(np.where(hidden, np.nan, tried)), means
-    ours, theirs = (np.nansum(hidden * (guess - tried) ** 2, axis=0) for guess in guesses)
-    neglected = (ours > WORSE * theirs) & (known.count(axis=0) >= FEWEST)
-    values = np.where(neglected & np.isnan(rows), means, np.nan)
-    for column in np.flatnonzero(neglected) if in_time else ():
-        values[:, column] += bridged(rows[:, column]) - means[column]
-    return values
+    tried = rows[: max(TRIED, len(rows) // 10)] if in_time else rng.choice(rows, TRIED)
+    gapped = np.where(hidden := rng.random(tried.shape) < HIDDEN, np.nan, tried)
+    means = known.mean(axis=0).filled(np.nan)
+    rival = _lines(gapped) if in_time and not in_stretches(np.isnan(rows)) else means
+    ours, theirs = (np.nansum(hidden * (own - tried) ** 2, axis=0) for own in (fill(gapped), rival))
+    failed = (ours > WORSE * theirs) & ((hidden & ~np.isnan(tried)).sum(axis=0) >= FEWEST)
+    failed &= known.count(axis=0) >= FEWEST
+    return np.where(failed & np.isnan(rows), _lines(rows) if in_time else means, np.nan)
+
+
+def _lines(signals: np.ndarray) -> np.ndarray:
+    return np.column_stack([own if np.isnan(own).all() else bridged(own) for own in signals.T])

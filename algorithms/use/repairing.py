@@ -113,7 +113,7 @@ class Repair:
             gapped, tile = tile, filled_from_others(tile, max(2, given.layout.sides[0] // 4))
             self._tally.regressed += int((np.isnan(gapped) ^ np.isnan(tile))[inner].sum())
         filled = planes.filled(tile)
-        if (given.is_table or (in_time and given.layout.together)) and np.isnan(tile).any():
+        if (given.is_table or in_time) and np.isnan(tile).any():
             plain = refilled(tile, planes.filled, in_time)
             taken = ~np.isnan(plain + filled)
             self._tally.plain += int(taken[inner].sum())

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from algorithms.coding.atoms import unit
 from algorithms.coding.coders import Coder, Pursuit
 from algorithms.data.cuts import Cuts
 from algorithms.models.subspaces import Likeliest
@@ -15,6 +16,8 @@ from algorithms.use.grouping import refined
 from algorithms.use.trained import Coding, Trained
 
 TRIAL_ROWS = 2000  # from which the noise is estimated
+SMOOTHER = 2  # real noise may be smoother than white noise by this factor
+MEDIAN_STEP = 0.954  # between two draws from the standard normal distribution
 FOR_HOLES = Coding(coder="lasso", penalty=0.05)
 
 
@@ -43,7 +46,10 @@ class Restorer:
         return coding.coder != "lasso" and coding.max_error is coding.sparsity is None
 
     def noise(self, cuts: np.ndarray | Cuts) -> float:
-        return estimate_noise(cuts, self._coder(self.coding))
+        """What a model misses of an input that it does not suit would pass for noise."""
+        found = estimate_noise(cuts, self._coder(self.coding))
+        most = _roughness(cuts) if isinstance(cuts, Cuts) else np.inf
+        return most if found > SMOOTHER * most else found
 
     def denoise(self, cuts: np.ndarray | Cuts, noise: float | None) -> np.ndarray:
         """The whole with less noise, and with its gaps filled."""
@@ -74,7 +80,12 @@ class Restorer:
         return self.trained.coder(coding, self.center, noise)
 
     def _for_holes(self) -> Coder:
-        return self._coder(FOR_HOLES if self._pursues else Coding())
+        """The lasso would shrink a cut's level with the rest, so that is always left free."""
+        if not self._pursues:
+            return self._coder(Coding())
+        lasso = self._coder(FOR_HOLES)
+        atoms = unit(lasso.atoms - lasso.atoms.mean(axis=1, keepdims=True))
+        return lasso if self.center else replace(lasso, atoms=atoms, center=True)
 
     @property
     def _pursues(self) -> bool:
@@ -100,6 +111,18 @@ def estimate_noise(rows: np.ndarray | Cuts, coder: Coder) -> float:
     for _ in range(3):
         noise *= np.sqrt(found / (np.quantile(coder.errors(fits + noise * white), 0.25) or found))
     return float(noise)
+
+
+def _roughness(cuts: Cuts) -> float:
+    """The deviation of the white noise that alone would make neighbouring values differ as much.
+
+    Of channels that share a cut, the roughest counts.
+    """
+    whole = cuts.whole
+    steps = np.abs(np.diff(whole, axis=int(np.argmax(whole.shape))))
+    together = whole.ndim > 1 and cuts.size[-1] == whole.shape[-1] == steps.shape[-1]
+    moving = (own[own > 0] for own in (np.moveaxis(steps, -1, 0) if together else [steps]))
+    return max((float(np.median(own)) for own in moving if len(own)), default=0) / MEDIAN_STEP
 
 
 def denoise(cuts: Cuts, coder: Coder) -> np.ndarray:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from algorithms.tasks.doubts import ONE_SCALE
 from algorithms.use import charts
 from algorithms.use.inputs import Input
 from algorithms.use.outputs import Applied
@@ -50,7 +49,7 @@ class Tally:
     def findings(self, denoised: bool, coder: str) -> Applied:
         assert self._shown
         _, given, first, (clean, before, after) = self._shown
-        answer = self._denoising(coder) if denoised else self._filling(coder)
+        answer = self._denoising(coder) if denoised else self._filling(coder, given)
         if self.left:
             cause = "--task inpaint fills them" if denoised else "nothing near them is known"
             answer += f" {self.left:,} of the values stay missing; {cause}."
@@ -72,14 +71,12 @@ class Tally:
         level = low if low == high else f"{low} to {high}, for each channel"
         return f"{answer} The noise was estimated at {level}; --noise sets it."
 
-    def _filling(self, coder: str) -> str:
+    def _filling(self, coder: str, given: Input) -> str:
         filled, files = self.missing - self.left, f" in {self.files:,} files" * (self.files > 1)
         means = ["the other channels"] * bool(self.regressed)
         means += [coder] * (self.regressed < filled or not means)
         answer = f"Filled {filled:,} of {self.values:,} values{files} by {' and '.join(means)}."
         if self.plain:
-            answer += (
-                f" In some columns that did far worse than their mean, so {self.plain:,} of the "
-                f"values got that mean or, in a signal, a straight line; {ONE_SCALE}."
-            )
+            plainly = "a straight line" if given.kind == "signal" else "a column's mean"
+            answer += f" For {self.plain:,} of them {plainly} was used, as far better in a trial."
         return answer

@@ -40,7 +40,7 @@ def test_small_columns_are_not_spoiled_in_silence():
         restored(clean + 0.2 * spreads * NOISE, "denoise")
     said, filled = restored(gapped := np.where(NOISE > 1.2, np.nan, clean), "inpaint")
     errors = np.ma.array((filled - clean) / spreads, mask=~np.isnan(gapped))
-    assert "far worse than their mean" in said
+    assert "a column's mean was used" in said
     assert "note: of the run: the model fits" in said
     assert (errors**2).mean() < 1  # that of each column's mean
     assert (errors[:, 0] ** 2).mean() < 0.2  # a large column is still filled by the model

@@ -1,0 +1,58 @@
+"""However a model was learned, restoring must not lose badly to doing nothing, or to a line."""
+
+import numpy as np
+import pytest
+
+import netsim
+from tests.algorithms.use.test_hospital_files import command
+
+TIMES = np.arange(6000)
+KELVIN = 310 + np.sin(TIMES / 300) + 0.3 * np.sin(TIMES / 11)  # far from zero, for what it varies
+LATER, RANDOM = KELVIN[5000:], np.random.default_rng(1)
+NOISY = LATER + 0.05 * RANDOM.normal(size=1000)
+SCATTERED, HOLES = RANDOM.random(1000) < 0.2, abs(TIMES[:1000] % 100 - 50) < 6
+MODELS = {
+    "sparse": "--atoms 16 --set algorithm.batches=50",
+    "pca": "--model pca --atoms 4 --center",
+    "nonnegative": "--model nonnegative --atoms 8 --set algorithm.iterations=10",
+}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(netsim, "write_report", lambda *_: "page", raising=False)
+    monkeypatch.setattr("netsim.report.run.page.write_report", lambda *_: None)
+
+
+def learn(model):
+    np.save("own.npy", KELVIN[:5000])
+    command(f"learn own.npy --window 32 --hop 4 {MODELS[model]} --out run")
+
+
+def error(signal, task):
+    np.save("x.npy", signal)
+    command(f"apply run x.npy --task {task} --out out.npy --overwrite")
+    return np.linalg.norm(np.load("out.npy") - LATER)
+
+
+def over_a_line(missing):
+    line = np.interp(TIMES[:1000], np.flatnonzero(~missing), LATER[~missing])
+    return error(np.where(missing, np.nan, LATER), "inpaint") / np.linalg.norm(line - LATER)
+
+
+def test_a_hole_keeps_its_level_under_a_dictionary_that_was_not_centred():
+    learn("sparse")
+    assert over_a_line(HOLES) < 2
+
+
+def test_centred_components_fill_a_signal_that_lies_in_their_span():
+    learn("pca")
+    assert max(over_a_line(SCATTERED), over_a_line(HOLES)) < 0.01
+
+
+def test_a_model_that_misses_the_signal_does_no_harm():
+    learn("nonnegative")
+    assert over_a_line(SCATTERED) == pytest.approx(1)
+    for task in ("denoise", "denoise --noise 0.05"):
+        assert error(NOISY, task) < 1.05 * np.linalg.norm(NOISY - LATER)
