@@ -46,10 +46,9 @@ class Planes:
                 return self.restorer.denoise(cuts, None)
             if noise is None and not self.estimates.get(number):
                 self.estimates[number] = unit * self.restorer.noise(cuts)
-            noisy = cuts.whole if isinstance(cuts, Cuts) else cuts
-            if level := (self.estimates[number] if noise is None else noise) / unit:
-                return _within(noisy, self.restorer.denoise(cuts, level), level)
-            return noisy
+            if level := self.estimates[number] if noise is None else noise:
+                return self.restorer.denoise(cuts, level / unit)
+            return cuts.whole if isinstance(cuts, Cuts) else cuts
 
         if self.mixes is None:
             self.mixes = self._are_colours(tile, noise)
@@ -103,16 +102,6 @@ class Planes:
         if values[..., 0].size != offset.size:
             raise InputError("the run subtracted a mean sample, so it restores only whole samples")
         return offset.reshape(*values.shape[:-1], 1)
-
-
-def _within(noisy: np.ndarray, denoised: np.ndarray, noise: float) -> np.ndarray:
-    """Where far more was removed than there is noise, the model has missed some of the signal.
-
-    Only the share that is noise then goes, which leaves less error than there was.
-    """
-    removed = np.nan_to_num(noisy - denoised)
-    share = noise**2 * np.isfinite(noisy).sum() / (np.vdot(removed, removed) or 1)
-    return denoised if share > 1 / ALIKE else denoised + (1 - share) * removed
 
 
 def _spared(noisy: np.ndarray, denoised: np.ndarray, noise: float) -> np.ndarray:

@@ -13,11 +13,9 @@ from algorithms.coding.coders import Coder, Pursuit
 from algorithms.data.cuts import Cuts
 from algorithms.models.subspaces import Likeliest
 from algorithms.use.grouping import refined
+from algorithms.use.noise import estimate_noise, tempered
 from algorithms.use.trained import Coding, Trained
 
-TRIAL_ROWS = 2000  # from which the noise is estimated
-SMOOTHER = 2  # real noise may be smoother than white noise by this factor
-MEDIAN_STEP = 0.954  # between two draws from the standard normal distribution
 FOR_HOLES = Coding(coder="lasso", penalty=0.05)
 
 
@@ -46,29 +44,31 @@ class Restorer:
         return coding.coder != "lasso" and coding.max_error is coding.sparsity is None
 
     def noise(self, cuts: np.ndarray | Cuts) -> float:
-        """What a model misses of an input that it does not suit would pass for noise."""
-        found = estimate_noise(cuts, self._coder(self.coding))
-        most = _roughness(cuts) if isinstance(cuts, Cuts) else np.inf
-        return most if found > SMOOTHER * most else found
+        return estimate_noise(cuts, self._coder(self.coding))
 
     def denoise(self, cuts: np.ndarray | Cuts, noise: float | None) -> np.ndarray:
         """The whole with less noise, and with its gaps filled."""
-        self._used = self._coder(self.coding, noise if self.heeds_noise else None)
+        noise = noise if self.heeds_noise else None
+        self._used = coder = self._coder(self.coding, noise)
+        is_filter = isinstance(coder, Likeliest)  # which removes no more than the noise
         if not isinstance(cuts, Cuts):
-            return self._used.reconstruct(cuts)
-        if noise and isinstance(self._used, Likeliest):
-            first = denoise(replace(cuts, whole=self.fill(cuts)), self._used)
+            fits = coder.reconstruct(cuts)
+            return tempered(cuts, fits, noise, coder) if noise and not is_filter else fits
+        if noise and is_filter:
+            first = denoise(replace(cuts, whole=self.fill(cuts)), coder)
             return refined(cuts, first, noise, self.center)
-        denoised = replace(cuts, whole=denoise(cuts, self._used))
-        return inpaint(denoised, self._for_holes())  # any that are wider than a cut
+        denoised = replace(cuts, whole=denoise(cuts, coder))
+        whole = inpaint(denoised, self._for_holes())  # any that are wider than a cut
+        return tempered(cuts.whole, whole, noise) if noise else whole
 
     def fill(self, cuts: np.ndarray | Cuts) -> np.ndarray:
         """The whole with its gaps filled, and all else as it was."""
         holes = in_stretches(np.isnan(cuts.whole if isinstance(cuts, Cuts) else cuts.T))
         coder = self._used
+        overshoots = isinstance(cuts, Cuts) or not getattr(coder, "nonnegative", False)
         if isinstance(coder, Likeliest):  # a rough filling misses what a hole hides
             coder = replace(coder, noise=0, tries=None if holes else coder.tries)
-        elif holes and isinstance(cuts, Cuts) and self.coding == Coding():
+        elif holes and overshoots and self.coding == Coding():
             coder = self._used = self._for_holes()
         if not isinstance(cuts, Cuts):
             return np.where(np.isnan(cuts), coder.reconstruct(cuts), cuts)
@@ -80,49 +80,18 @@ class Restorer:
         return self.trained.coder(coding, self.center, noise)
 
     def _for_holes(self) -> Coder:
-        """The lasso would shrink a cut's level with the rest, so that is always left free."""
+        """The lasso would shrink a cut's level with the rest, so that is left free."""
         if not self._pursues:
             return self._coder(Coding())
         lasso = self._coder(FOR_HOLES)
+        if self.center:
+            return lasso
         atoms = unit(lasso.atoms - lasso.atoms.mean(axis=1, keepdims=True))
-        return lasso if self.center else replace(lasso, atoms=atoms, center=True)
+        return replace(lasso, atoms=atoms, center=True)
 
     @property
     def _pursues(self) -> bool:
         return isinstance(self.trained.model.coder(self.trained.parameters), Pursuit)
-
-
-def estimate_noise(rows: np.ndarray | Cuts, coder: Coder) -> float:
-    """The deviation of white noise that leaves as much residual as these rows have.
-
-    Codes absorb some of the noise, so that is found by trial: add noise to the rows' fits, and
-    code them again. What the dictionary can't explain counts as noise, so the better-explained
-    rows decide.
-    """
-    rng = np.random.default_rng(0)
-    some = rows[np.sort(rng.choice(len(rows), min(len(rows), TRIAL_ROWS), replace=False))]
-    errors = coder.errors(some)
-    some, errors = some[errors > 0], errors[errors > 0]  # a blank border says nothing
-    if not len(some):
-        return 0.0
-    fits, white = coder.reconstruct(some), rng.normal(size=some.shape) + 0 * some
-    found = np.quantile(errors, 0.25)
-    noise = np.sqrt(found / some.shape[1])
-    for _ in range(3):
-        noise *= np.sqrt(found / (np.quantile(coder.errors(fits + noise * white), 0.25) or found))
-    return float(noise)
-
-
-def _roughness(cuts: Cuts) -> float:
-    """The deviation of the white noise that alone would make neighbouring values differ as much.
-
-    Of channels that share a cut, the roughest counts.
-    """
-    whole = cuts.whole
-    steps = np.abs(np.diff(whole, axis=int(np.argmax(whole.shape))))
-    together = whole.ndim > 1 and cuts.size[-1] == whole.shape[-1] == steps.shape[-1]
-    moving = (own[own > 0] for own in (np.moveaxis(steps, -1, 0) if together else [steps]))
-    return max((float(np.median(own)) for own in moving if len(own)), default=0) / MEDIAN_STEP
 
 
 def denoise(cuts: Cuts, coder: Coder) -> np.ndarray:

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import netsim
 from algorithms.coding.atoms import unit
 from algorithms.coding.coders import Pursuit
-from algorithms.use.restore import estimate_noise
+from algorithms.use.noise import estimate_noise
 from netsim import InputError
 from netsim.cli import app
 from netsim.experiment import store

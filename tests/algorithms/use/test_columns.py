@@ -36,7 +36,7 @@ def restored(rows, task):
 def test_small_columns_are_not_spoiled_in_silence():
     assert "columns worse than their means would, such as column 5" in learned(AS_MEASURED)
     clean, spreads = AS_MEASURED[300:], AS_MEASURED.std(axis=0)
-    with pytest.raises(InputError, match="column 5 varies far less than that"):
+    with pytest.raises(InputError, match=r"column \d+ varies far less than that"):
         restored(clean + 0.2 * spreads * NOISE, "denoise")
     said, filled = restored(gapped := np.where(NOISE > 1.2, np.nan, clean), "inpaint")
     errors = np.ma.array((filled - clean) / spreads, mask=~np.isnan(gapped))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import netsim
 from tests.algorithms.use.test_hospital_files import command
@@ -56,3 +57,12 @@ def test_a_model_that_misses_the_signal_does_no_harm():
     assert over_a_line(SCATTERED) == pytest.approx(1)
     for task in ("denoise", "denoise --noise 0.05"):
         assert error(NOISY, task) < 1.05 * np.linalg.norm(NOISY - LATER)
+
+
+def test_a_table_gets_no_worse_though_short_codes_miss_more_than_its_noise():
+    rows = np.random.default_rng(1).permutation(load_digits().data)
+    np.save("own.npy", rows[200:])
+    command("learn own.npy --set algorithm.batches=50 --out run")
+    np.save("x.npy", rows[:200] + 1.5 * np.random.default_rng(2).normal(size=(200, 64)))
+    command("apply run x.npy --task denoise --out out.npy")
+    assert (np.load("out.npy") - rows[:200]).std() < 0.95 * 1.5
