@@ -10,7 +10,14 @@ from algorithms.coding.codes import has_gaps
 from algorithms.data.rows import Rows
 
 BLOCK = 2**21  # numbers that are held as floats at once
+WILD = 100  # times the energy that one row in twenty reaches
 OVERSHOOT = 1.5  # of a direction's least-squares step, since its codes will follow it
+
+
+def usual_limit(energies: np.ndarray) -> float:
+    """The energy above which a row is wild."""
+    rising = np.sort(energies[energies > 0])
+    return WILD * rising.item(-2 - len(rising) // 20) if len(rising) > 2 else np.inf
 
 
 def evenly(
@@ -28,7 +35,8 @@ def by_energy(
     """As `evenly`, with rows at unit length.
 
     A row is drawn in proportion to its squared norm. That leaves the expected sums as they are,
-    and spends no work on rows that hardly count.
+    and spends no work on rows that hardly count. A wild row counts only up to `usual_limit`, or a
+    single glitch would be all that is learned.
     """
     size, most = min(size, len(rows)), max(size, BLOCK // rows.shape[1])
     together = count if len(rows) <= most else most // size
@@ -36,9 +44,10 @@ def by_energy(
         drawn = size * min(together, count - first)
         block = rows.sample(rng, min(most, 4 * drawn))
         squares = np.nansum(block**2, axis=1) if has_gaps(block) else np.vecdot(block, block)
-        if total := float(squares.sum()):
+        counted = np.minimum(squares, usual_limit(squares))
+        if total := float(counted.sum()):
             spaced = (np.arange(drawn) + rng.random()) / drawn
-            cumulative = squares.cumsum()
+            cumulative = counted.cumsum()
             chosen = np.searchsorted(cumulative / cumulative[-1], spaced, side="right")
             weight = total / len(block) * len(rows) / size
             for batch in rng.permutation(chosen).reshape(-1, size):

@@ -11,6 +11,7 @@ import numpy as np
 from algorithms.coding.atoms import unit
 from algorithms.data.rows import Rows
 from algorithms.data.samples import Samples
+from algorithms.models.batches import BLOCK, usual_limit
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
 from algorithms.models.visit import learning_alone
@@ -51,6 +52,7 @@ def doubts(
             yield from _worse_than_a_rival(model, judged, data, setting)
         yield from _copies(model, judged[0], data, setting)
         yield from _never_seen(data, setting)
+        yield from _wild_rows(data, setting)
         if not of_a_class:
             yield from _neglected(model, judged[0], data, setting)
 
@@ -149,6 +151,18 @@ def _never_seen(data: Samples, setting: Setting) -> Iterator[str]:
             if not (unseen := unseen & np.isnan(batch).all(axis=0)).any():
                 return
         yield f"no row has a value at place {unseen.argmax() + 1}, so the model is arbitrary there"
+
+
+def _wild_rows(data: Samples, setting: Setting) -> Iterator[str]:
+    rows = Rows.joined([data.rows(index) for index in setting.hosted])
+    energies = np.nansum(rows[:: 1 + len(rows) * data.dim // BLOCK] ** 2, axis=1)
+    wild = energies > usual_limit(energies)
+    if (share := energies[wild].sum() / (energies.sum() or 1)) > 0.5:
+        yield (
+            f"{wild.sum():,} of {len(wild):,} rows hold {share:.0%} of the energy, and weigh on "
+            "the model and its error; remove any glitches, and empty the cells where a number "
+            "such as -9999 marks a gap"
+        )
 
 
 def _neglected(

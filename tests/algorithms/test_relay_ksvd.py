@@ -88,6 +88,17 @@ def test_the_scale_of_the_data_changes_nothing(kind, scale):
 
 
 @either
+def test_one_glitch_does_not_take_over_the_model_and_is_named(kind, tmp_path):
+    rows = drawn(TRUTH, 1200)
+    rows[5] *= 1e4
+    np.save(tmp_path / "x.npy", rows)
+    data = {"kind": "file", "path": tmp_path / "x.npy"}
+    result = netsim.run(scenario(kind) | {"data": data})
+    assert recovery(result.arrays["dictionaries"][0], TRUTH) > 0.8
+    assert "1 of 1,080 rows hold 100% of the energy" in " ".join(result.warnings)
+
+
+@either
 @pytest.mark.parametrize("little", [np.zeros((0, 16)), np.zeros((5, 16)), TRUTH[:1]])
 def test_sites_with_next_to_nothing_do_no_harm(kind, little):
     assert (
