@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from algorithms.coding.coders import Coder
@@ -70,10 +72,9 @@ def _roughness(cuts: Cuts) -> float:
 
     Of channels that share a cut, the roughest counts.
     """
-    whole = cuts.whole
-    steps = np.abs(np.diff(whole, axis=int(np.argmax(whole.shape))))
-    together = whole.ndim > 1 and cuts.size[-1] == whole.shape[-1] == steps.shape[-1]
-    moving = (own[own > 0] for own in (np.moveaxis(steps, -1, 0) if together else [steps]))
+    whole, along = cuts.whole, int(np.argmax(cuts.size))
+    steps = np.abs(np.diff(whole, axis=along)).reshape(-1, math.prod(whole.shape[len(cuts.size) :]))
+    moving = (own[own > 0] for own in steps.T)
     return max((float(np.median(own)) for own in moving if len(own)), default=0) / MEDIAN_STEP
 
 

@@ -66,3 +66,14 @@ def test_a_table_gets_no_worse_though_short_codes_miss_more_than_its_noise():
     np.save("x.npy", rows[:200] + 1.5 * np.random.default_rng(2).normal(size=(200, 64)))
     command("apply run x.npy --task denoise --out out.npy")
     assert (np.load("out.npy") - rows[:200]).std() < 0.95 * 1.5
+
+
+def test_guesses_do_not_grow_in_a_gap_of_many_windows(real_data):
+    learned, later = (np.load(real_data / f"wards/{part}/a/103.npy") for part in ("train", "later"))
+    np.save("own.npy", learned.ravel()[:20_000])
+    command("learn own.npy --window 64 --set algorithm.batches=60 --out run")
+    clean = later.ravel().astype(float)
+    missing = np.arange(len(clean)) % 1013 > 413
+    np.save("x.npy", np.where(missing, np.nan, clean))
+    command("apply run x.npy --task inpaint --out out.npy")
+    assert (np.load("out.npy") - clean)[missing].std() < 1.1 * clean.std()
