@@ -17,7 +17,7 @@ from algorithms.data.samples import Samples
 from algorithms.models.classes import class_errors
 from algorithms.models.sums import Parameters
 from algorithms.tasks import detection, pictures
-from algorithms.tasks.doubts import JUDGED, ROWS, doubts, worse_classifier
+from algorithms.tasks.doubts import JUDGED, ROWS, doubts, worse_classifier, worse_than_means
 from algorithms.tasks.meanings import MEANINGS
 from algorithms.tasks.representation import for_curves
 from netsim import Chart, InputError, Mean, Result, Setting, Snapshot
@@ -170,7 +170,8 @@ class Classification(netsim.Task):
             return class_errors(samples, model, classes, self.algorithm.rule).argmin(1) != labels
 
         classes = [part.data for part in self.parts]
-        return worse_classifier(model, finished[:JUDGED], classes, wrong, setting)
+        found = list(worse_classifier(model, finished[:JUDGED], classes, wrong, setting))
+        return found or worse_than_means(wrong(finished[0]), samples, labels, classes, setting)
 
     @classmethod
     def figures(cls, result: Result) -> Iterable[Chart]:

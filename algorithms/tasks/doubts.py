@@ -111,6 +111,27 @@ def worse_classifier(
         yield f"the model is worse than what single sites learn alone, with {figures}; {CAUSES}"
 
 
+def worse_than_means(
+    wrong: np.ndarray,
+    tried: np.ndarray,
+    labels: np.ndarray,
+    classes: Sequence[Samples],
+    setting: Setting,
+) -> Iterator[str]:
+    """The rival gives each row that is `tried` to the class with the nearest mean."""
+    rng, distances = setting.rng("means"), np.full((len(classes), len(tried)), np.inf)
+    for own, data in zip(distances, classes, strict=True):
+        if len(rows := Rows.joined([data.rows(i) for i in setting.hosted]).sample(rng, ROWS)):
+            own[:] = np.nansum((tried - np.ma.masked_invalid(rows).mean(0).filled(0)) ** 2, axis=1)
+    theirs = distances.argmin(axis=0) != labels
+    if len(wrong) and _clearly_more(wrong, WORSE * theirs, len(wrong)):
+        yield (
+            f"the model gets {wrong.mean():.1%} of samples wrong, and the nearest class mean only "
+            f"{theirs.mean():.1%}; it tells classes apart by the shape of their rows, and not by "
+            "their size or sign"
+        )
+
+
 def _largest(data: Samples, setting: Setting) -> int:
     return max(setting.hosted, key=lambda index: len(data.rows(index)))
 

@@ -94,3 +94,10 @@ def test_what_learns_no_classes_is_refused(tmp_path):
         DistributedDictionaryClassifier(algorithm="ksvd").fit(X, Y)
     with pytest.raises(ValueError, match="lean_ksvd learned no classes"):
         DistributedDictionaryClassifier.from_result(run_on_digits(LEARNER, tmp_path))
+
+
+def test_classes_that_differ_in_level_are_not_confused_in_silence():
+    labels = np.arange(200) % 2
+    rows = np.random.default_rng(1).normal(size=(200, 6)) + 4 * labels[:, None] - 2
+    with pytest.warns(UserWarning, match="and the nearest class mean only 0.0%"):
+        DistributedDictionaryClassifier(3, max_iter=3, random_state=1).fit(rows, labels)
