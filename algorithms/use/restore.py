@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from algorithms.coding.atoms import unit
 from algorithms.coding.coders import Coder, Pursuit
 from algorithms.data.cuts import Cuts
 from algorithms.models.subspaces import Likeliest
 from algorithms.use.grouping import refined
+from algorithms.use.long_gaps import levelled
 from algorithms.use.noise import estimate_noise, tempered
 from algorithms.use.trained import Coding, Trained
 
@@ -59,7 +59,8 @@ class Restorer:
             first = denoise(replace(cuts, whole=self.fill(cuts)), coder)
             return refined(cuts, first, noise, self.center)
         denoised = replace(cuts, whole=denoise(cuts, coder))
-        whole = inpaint(denoised, self._for_holes())  # any that are wider than a cut
+        fill = partial(inpaint, coder=self._for_holes())  # any that are wider than a cut
+        whole = fill(levelled(denoised, fill))
         return tempered(cuts.whole, whole, noise) if noise else whole
 
     def fill(self, cuts: np.ndarray | Cuts) -> np.ndarray:
@@ -73,7 +74,8 @@ class Restorer:
             coder = self._used = self._for_holes()
         if not isinstance(cuts, Cuts):
             return np.where(np.isnan(cuts), coder.reconstruct(cuts), cuts)
-        return inpaint(cuts, coder, holes and isinstance(coder, Likeliest))
+        fill = partial(inpaint, coder=coder, gradually=holes and isinstance(coder, Likeliest))
+        return fill(levelled(cuts, fill))
 
     def _coder(self, coding: Coding, noise: float | None = None) -> Coder:
         if self._pursues:
@@ -107,7 +109,6 @@ def inpaint(cuts: Cuts, coder: Coder, gradually: bool = False) -> np.ndarray:
 
     That goes `gradually` by half a cut at a time, in which subspaces carry edges on better.
     """
-    cuts = replace(cuts, whole=_levelled(cuts))
     while (missing := np.isnan(cuts.whole)).any():
         least = max(_in_filling(rows).max() for rows in cuts.batches()) / 4 if gradually else 0
         fitted = _blend(cuts, coder, partial(_in_filling, least=least))
@@ -115,28 +116,6 @@ def inpaint(cuts: Cuts, coder: Coder, gradually: bool = False) -> np.ndarray:
             break  # all of a slice is missing
         cuts = replace(cuts, whole=np.where(missing, fitted, cuts.whole))
     return cuts.whole
-
-
-def _levelled(cuts: Cuts) -> np.ndarray:
-    """A signal, with the level of its surroundings where a gap is deeper than a window is long.
-
-    So far in, a model would only build on its own guesses, and those can grow without bound. In a
-    picture they are held from all sides.
-    """
-    whole, spans = cuts.whole, np.flatnonzero(np.array(cuts.size) > 1)
-    if len(spans) != 1 or not (missing := np.isnan(whole)).any():
-        return whole
-    time = spans.item()
-    unknown = missing.all(axis=tuple(range(len(cuts.size), whole.ndim)), keepdims=True)
-    if not (deep := missing & minimum_filter1d(unknown, 2 * cuts.size[time] + 1, time)).any():
-        return whole
-    width = 4 * cuts.size[time]
-    while (known := uniform_filter1d(1.0 - missing, width, time))[deep].min() < 0.1:
-        if width > 2 * whole.shape[time]:
-            break
-        width *= 2
-    total = uniform_filter1d(np.nan_to_num(whole), width, time)
-    return np.divide(total, known, whole.copy(), where=deep & (known > 1e-9))
 
 
 def in_stretches(missing: np.ndarray) -> bool:

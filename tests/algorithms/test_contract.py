@@ -122,6 +122,10 @@ def test_a_model_is_learned_despite_loss_and_a_crash(folder, model, scheme):
     "model", [pytest.param(m, marks=[pytest.mark.slow] * (m != "pca")) for m in MODELS]
 )
 def test_a_model_is_learned_around_gaps(folder, model, scheme):
+    if (model, scheme) == ("pca", "private"):
+        with pytest.raises(netsim.InputError, match="would take for zeros"):
+            run(folder, block(folder, model, scheme), "gapped.npy")
+        return
     result = run(folder, block(folder, model, scheme), "gapped.npy")
     assert fits(result.metrics["error"])
     missing = np.isnan(np.load(folder / "gapped.npy")).sum()

@@ -52,6 +52,14 @@ def test_centred_components_fill_a_signal_that_lies_in_their_span():
     assert max(over_a_line(SCATTERED), over_a_line(HOLES)) < 0.01
 
 
+def test_a_hum_is_carried_through_a_gap_of_many_windows():
+    np.save("own.npy", hum := np.sin(TIMES / 2))
+    command("learn own.npy --window 16 --set algorithm.batches=30 --out run")
+    np.save("x.npy", np.where(abs(TIMES - 500) < 80, np.nan, hum)[:1000])
+    command("apply run x.npy --task inpaint --out out.npy")
+    assert (np.load("out.npy") - hum[:1000])[420:580].std() < 0.3 * hum.std()
+
+
 def test_a_model_that_misses_the_signal_does_no_harm():
     learn("nonnegative")
     assert over_a_line(SCATTERED) == pytest.approx(1)
