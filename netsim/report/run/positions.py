@@ -53,6 +53,8 @@ def _by_hops(graph: sparse.csr_array) -> np.ndarray:
     sites = graph.shape[0]
     if sites < 3:
         return np.column_stack([np.arange(sites), np.zeros(sites)])
+    if graph.nnz == sites * (sites - 1):  # all are one hop apart, so none belongs in the middle
+        return np.array(list(nx.circular_layout(range(sites)).values()))
     if sites <= REFINED_UP_TO:
         start = dict(enumerate(_scale(shortest_path(graph, unweighted=True))))
         refined = nx.kamada_kawai_layout(nx.from_scipy_sparse_array(graph), pos=start, weight=None)
