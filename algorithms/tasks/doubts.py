@@ -121,7 +121,7 @@ def worse_than_means(
     """The rival gives each row that is `tried` to the class with the nearest mean."""
     rng, distances = setting.rng("means"), np.full((len(classes), len(tried)), np.inf)
     for own, data in zip(distances, classes, strict=True):
-        if len(rows := Rows.joined([data.rows(i) for i in setting.hosted]).sample(rng, ROWS)):
+        if len(rows := _all_rows(data, setting).sample(rng, ROWS)):
             own[:] = np.nansum((tried - np.ma.masked_invalid(rows).mean(0).filled(0)) ** 2, axis=1)
     theirs = distances.argmin(axis=0) != labels
     if len(wrong) and _clearly_more(wrong, WORSE * theirs, len(wrong)):
@@ -130,6 +130,10 @@ def worse_than_means(
             f"{theirs.mean():.1%}; it tells classes apart by the shape of their rows, and not by "
             "their size or sign"
         )
+
+
+def _all_rows(data: Samples, setting: Setting) -> Rows:
+    return Rows.joined([data.rows(index) for index in setting.hosted])
 
 
 def _largest(data: Samples, setting: Setting) -> int:
@@ -151,7 +155,7 @@ def _copies(model: Model, parameters: Parameters, data: Samples, setting: Settin
 
     It is then far nearer to that row than to any other, which among short rows may be chance.
     """
-    rows = Rows.joined([data.rows(index) for index in setting.hosted])
+    rows = _all_rows(data, setting)
     if not (1 < len(rows) <= FEW * model.size and data.dim >= 8):
         return
     cosines = np.hstack([parameters.directions @ unit(np.nan_to_num(b)).T for b in rows.batches()])
@@ -168,14 +172,14 @@ def _copies(model: Model, parameters: Parameters, data: Samples, setting: Settin
 def _never_seen(data: Samples, setting: Setting) -> Iterator[str]:
     if data.missing and len(setting.hosted) == len(setting.sites):
         unseen = np.ones(data.dim, bool)
-        for batch in Rows.joined([data.rows(index) for index in setting.hosted]).batches():
+        for batch in _all_rows(data, setting).batches():
             if not (unseen := unseen & np.isnan(batch).all(axis=0)).any():
                 return
         yield f"no row has a value at place {unseen.argmax() + 1}, so the model is arbitrary there"
 
 
 def _wild_rows(data: Samples, setting: Setting) -> Iterator[str]:
-    rows = Rows.joined([data.rows(index) for index in setting.hosted])
+    rows = _all_rows(data, setting)
     energies = np.nansum(rows[:: 1 + len(rows) * data.dim // BLOCK] ** 2, axis=1)
     wild = energies > usual_limit(energies)
     if (share := energies[wild].sum() / (energies.sum() or 1)) > 0.5:
@@ -190,7 +194,7 @@ def _neglected(
     model: Model, parameters: Parameters, data: Samples, setting: Setting
 ) -> Iterator[str]:
     """Small columns, or leads of one window, count for little in the error. So do blank ones."""
-    rows, cut = Rows.joined([data.rows(index) for index in setting.hosted]), data.preparation
+    rows, cut = _all_rows(data, setting), data.preparation
     width = data.dim // (cut.window or 1)
     if data.image_shape or cut.patch or cut.normalize or width < 2 or len(rows) < FEW:
         return

@@ -18,8 +18,8 @@ def filled_from_others(signal: np.ndarray, shortest: int) -> np.ndarray:
     """
     filled, weights = signal.copy(), (1 + 2 * len(LAGS)) * signal.shape[1]
     for channel, missing in enumerate(np.isnan(signal).T):
-        edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
-        for start, stop in edges.reshape(-1, 2)[np.diff(edges)[::2] >= shortest]:
+        gaps = stretches(missing)
+        for start, stop in gaps[np.ptp(gaps, axis=1) >= shortest]:
             reach = max(AROUND * (stop - start), FEWEST * weights)
             first = max(0, start - reach)
             gap = np.arange(start - first, stop - first)
@@ -57,6 +57,11 @@ def _regressed(near: np.ndarray, channel: int, gap: np.ndarray) -> np.ndarray:
     ]
     levels = [(own[end] - seen(end) @ weights).mean() for end in ends]
     return seen(gap) @ weights + np.interp(gap, [end.mean() for end in ends], levels)
+
+
+def stretches(marked: np.ndarray) -> np.ndarray:
+    """The start and the stop of each run of marks, as a row."""
+    return np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
 
 
 def bridged(signal: np.ndarray) -> np.ndarray:

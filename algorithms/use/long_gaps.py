@@ -9,6 +9,7 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from algorithms.data.cuts import Cuts
+from algorithms.use.leads import stretches
 
 FORETOLD = 8  # windows that the trial hides, at most
 MISSED = 0.1  # the share of their variance that a model may miss
@@ -23,9 +24,9 @@ def levelled(cuts: Cuts, fill: Fill) -> Cuts:
     guesses are held from all sides.
     """
     whole, spans = cuts.whole, np.flatnonzero(np.array(cuts.size) > 1)
-    if len(spans) != 1:
+    if len(spans) != 1 or not (missing := np.isnan(whole)).any():
         return cuts
-    time, missing = spans.item(), np.isnan(whole)
+    time = spans.item()
     unknown = missing.all(axis=tuple(range(len(cuts.size), whole.ndim)), keepdims=True)
     deep = missing & minimum_filter1d(unknown, 2 * cuts.size[time] + 1, time)
     if not deep.any() or _foretells(cuts, time, fill):
@@ -43,8 +44,7 @@ def _foretells(cuts: Cuts, time: int, fill: Fill) -> bool:
     """Whether it gets the later half of the longest known stretch from the earlier half."""
     whole = np.moveaxis(cuts.whole, time, 0)
     known = ~np.isnan(whole).reshape(len(whole), -1).any(axis=1)
-    stretches = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2)
-    start, stop = max(stretches, key=np.ptp, default=(0, 0))
+    start, stop = max(stretches(known), key=np.ptp, default=(0, 0))
     if (half := min((stop - start) // 2, FORETOLD * cuts.size[time])) < 2 * cuts.size[time]:
         return False
     tried, later = whole[stop - 2 * half : stop].copy(), whole[stop - half : stop]

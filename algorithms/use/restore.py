@@ -59,8 +59,7 @@ class Restorer:
             first = denoise(replace(cuts, whole=self.fill(cuts)), coder)
             return refined(cuts, first, noise, self.center)
         denoised = replace(cuts, whole=denoise(cuts, coder))
-        fill = partial(inpaint, coder=self._for_holes())  # any that are wider than a cut
-        whole = fill(levelled(denoised, fill))
+        whole = _filled(denoised, self._for_holes())  # any gaps that are wider than a cut
         return tempered(cuts.whole, whole, noise) if noise else whole
 
     def fill(self, cuts: np.ndarray | Cuts) -> np.ndarray:
@@ -74,8 +73,7 @@ class Restorer:
             coder = self._used = self._for_holes()
         if not isinstance(cuts, Cuts):
             return np.where(np.isnan(cuts), coder.reconstruct(cuts), cuts)
-        fill = partial(inpaint, coder=coder, gradually=holes and isinstance(coder, Likeliest))
-        return fill(levelled(cuts, fill))
+        return _filled(cuts, coder, holes and isinstance(coder, Likeliest))
 
     def _coder(self, coding: Coding, noise: float | None = None) -> Coder:
         if self._pursues:
@@ -116,6 +114,12 @@ def inpaint(cuts: Cuts, coder: Coder, gradually: bool = False) -> np.ndarray:
             break  # all of a slice is missing
         cuts = replace(cuts, whole=np.where(missing, fitted, cuts.whole))
     return cuts.whole
+
+
+def _filled(cuts: Cuts, coder: Coder, gradually: bool = False) -> np.ndarray:
+    """As `inpaint`, once the depths of a signal's long gaps are seen to."""
+    fill = partial(inpaint, coder=coder, gradually=gradually)
+    return fill(levelled(cuts, fill))
 
 
 def in_stretches(missing: np.ndarray) -> bool:
