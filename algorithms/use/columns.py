@@ -30,7 +30,7 @@ def check_noise(rows: np.ndarray, noise: float, names: Sequence[str]) -> None:
         name = repr(names[steady.argmax()]) if names else steady.argmax() + 1
         raise InputError(
             f"the noise is estimated at {noise:.3g}, but column {name} varies far less than that, "
-            f"and denoising would spoil it; {ONE_SCALE}, or else give --noise"
+            f"and denoising would spoil it; {ONE_SCALE}"
         )
 
 

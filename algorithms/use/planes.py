@@ -58,7 +58,8 @@ class Planes:
         if self.given.is_table and self.estimates:
             rows = tile.reshape(len(tile), -1)
             columns.check_noise(rows, self.estimates[0], self.given.recording.channels)
-            return np.where(columns.is_constant(rows).reshape(tile.shape[1:]), tile, denoised)
+            constant = columns.is_constant(rows).reshape(tile.shape[1:])
+            return np.where(constant & ~np.isnan(tile), tile, denoised)
         shared = self.given.layout.together and self.given.kind != "rows" and self.estimates
         return _spared(tile, denoised, self.estimates[0]) if shared else denoised
 

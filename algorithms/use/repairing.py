@@ -113,8 +113,10 @@ class Repair:
             gapped, tile = tile, filled_from_others(tile, max(2, given.layout.sides[0] // 4))
             self._tally.regressed += int((np.isnan(gapped) ^ np.isnan(tile))[inner].sum())
         filled = planes.filled(tile)
-        if (given.is_table or in_time) and np.isnan(tile).any():
-            plain = refilled(tile, planes.filled, in_time)
+        by_pixel = given.kind == "picture" and max(given.layout.sides) == 1
+        if (given.is_table or in_time or by_pixel) and np.isnan(tile).any():
+            rows = tile.reshape(-1, *[1] * (tile.ndim - 2), tile.shape[-1]) if by_pixel else tile
+            plain = refilled(rows, planes.filled, in_time).reshape(tile.shape)
             taken = ~np.isnan(plain + filled)
             self._tally.plain += int(taken[inner].sum())
             filled[taken] = plain[taken]

@@ -210,7 +210,8 @@ def lookalikes(path: Path, names: Iterable[str], shown: Callable[[str], str] = r
 def quoted(cell: str) -> str:
     """For a message. It shows nothing that may be a patient's name, or a date of birth."""
     is_harmless = looks_numeric(cell) or (len(cell) < 6 and not re.search(r"[^\W\d]{2}", cell))
-    return f"{cell!r:.60}" if is_harmless else "its text"
+    is_date = re.fullmatch(r"\d{1,4}\. ?\d\d?\. ?\d{2,4}", cell)
+    return f"{cell!r:.60}" if is_harmless and not is_date else "its text"
 
 
 def looks_numeric(cell: str) -> bool:

@@ -55,6 +55,7 @@ def test_columns_on_one_scale_are_left_to_the_model_and_a_constant_one_stays():
     _, denoised = restored(clean + noise, "denoise")
     assert (denoised - clean).std() < 0.75
     assert (denoised[:, -1] == 1).all()
+    assert "missing" not in restored(clean + noise, "denoise --drop 0.1")[0]
     assert "mean" not in restored(np.where(noise > 1.2, np.nan, clean), "inpaint")[0]
 
 
@@ -69,3 +70,11 @@ def test_a_small_lead_beside_a_large_one_is_not_spoiled_in_silence():
     assert "1 of the 2 columns worse than their means would, such as column 1" in said
     gapped = np.where(np.random.default_rng(1).random(clean.shape) < 0.1, np.nan, clean)
     assert ((restored(gapped, "inpaint")[1] - clean).std(axis=0) < [0.02, 100]).all()
+
+
+def test_the_small_bands_of_a_cube_are_not_spoiled_by_filling():
+    learned(AS_MEASURED[:300].reshape(20, 15, 30), "--patch 1 --set data.axes=[y,x,channel]")
+    clean = AS_MEASURED[300:560].reshape(20, 13, 30)
+    missing = NOISE[:260].reshape(clean.shape) > 1.2
+    _, filled = restored(np.where(missing, np.nan, clean), "inpaint")
+    assert (((filled - clean) / AS_MEASURED.std(axis=0))[missing] ** 2).mean() < 1

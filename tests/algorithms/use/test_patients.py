@@ -121,7 +121,7 @@ def test_neither_a_warning_nor_a_sweep_names_a_file_in_a_folder(tmp_path, monkey
     assert not marked_files(Path("run")) | marked_files(Path("sweep"))
 
 
-@pytest.mark.parametrize("cell", [MARK, f"12 {MARK}", "1961-03-04", "4/3/61"])
+@pytest.mark.parametrize("cell", [MARK, f"12 {MARK}", "1961-03-04", "4/3/61", "04.03.1961"])
 def test_a_refusal_quotes_no_name_and_no_date(cell, tmp_path):
     (tmp_path / "x.csv").write_text("a,b\n" + "1.5,2\n" * 3 + f"{cell},3\n1,2\n")
     with pytest.raises(InputError, match=r"row 5, column 1 \(a\): its text is not a finite"):
