@@ -6,6 +6,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
+from netsim.base.beside import Standby
 from netsim.base.errors import InputError, RunError
 from netsim.base.writing import SCRATCH
 from netsim.emulator.interrupts import deferring_interrupts
@@ -60,10 +61,8 @@ class Destination:
             checkpoints.read()
         return checkpoints
 
-    def publish(self, result: Result) -> None:
+    def publish(self, result: Result, drawer: Standby[list[str]] | None = None) -> None:
         """Store a result and draw its report. `result.folder` says where."""
-        from netsim.report.run.page import write_report
-
         try:
             with deferring_interrupts():
                 folder = self._folder_for(result)
@@ -78,7 +77,8 @@ class Destination:
             raise failure from error
         for scratch in folder.glob(f"{SCRATCH}*") if self._resume else ():
             shutil.rmtree(scratch, ignore_errors=True)  # of the process that was killed
-        write_report(result, folder)
+        warnings = drawer.answer_to(result, folder) if drawer else None
+        result.warnings = _report(result, folder) if warnings is None else warnings
 
     def _folder_for(self, result: Result) -> Path:
         if not self._replaces:  # another run may have got there meanwhile
@@ -97,6 +97,26 @@ class Destination:
         with contextlib.suppress(InputError):
             return store.load(self.folder)
         return None
+
+
+def standing_drawer() -> Standby[list[str]]:
+    """For `publish`. It loads matplotlib while the run goes on, which saves a second or two."""
+
+    def warm_up() -> None:
+        import netsim.report.charts
+        import netsim.report.run.page
+
+        netsim.report.charts.warm_up()
+
+    return Standby(warm_up, _report)
+
+
+def _report(result: Result, folder: Path) -> list[str]:
+    """Write it, and return the result's warnings, to which that may have added."""
+    from netsim.report.run.page import write_report
+
+    write_report(result, folder)
+    return result.warnings
 
 
 def _progress(result: Result) -> tuple:

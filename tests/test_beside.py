@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
 )
 PRELUDE = """
 import functools, json, os, socket, threading, time
-from netsim.base.beside import Beside, on_spare_cores, shared_out
+from netsim.base.beside import Beside, Standby, on_spare_cores, shared_out, side_by_side
 me = os.getpid()
 is_fork = lambda: os.getpid() != me
 """
@@ -73,9 +73,77 @@ def test_a_fork_does_not_move_the_position_in_an_open_file(tmp_path):
     assert answer_of(program, tmp_path / "letters") == ["cd", "cd"]
 
 
-def test_a_result_does_not_depend_on_the_number_of_cores(tmp_path):
+def test_a_fork_outlasts_a_file_that_forking_closes(tmp_path):
+    """As matplotlib does with its fonts."""
+    program = """
+    file = open(os.__file__, "rb")
+    os.register_at_fork(after_in_child=file.close)
+    with on_spare_cores():
+        print(json.dumps([*shared_out([is_fork] * 2)]))
+    """
+    assert answer_of(program) == [False, True]
+
+
+def test_one_fork_answers_in_turn_until_a_work_fails():
+    program = """
+    with on_spare_cores(), Beside(lambda: 1, lambda: 2, lambda: 1 / 0, lambda: 4) as beside:
+        print(json.dumps([beside.answer() for _ in range(4)]))
+    """
+    assert answer_of(program) == [1, 2, None, None]
+
+
+def test_a_standby_is_warm_shares_out_and_leaves_what_it_cannot_be_told():
+    program = """
+    warm = []
+
+    def work(x):
+        return x, warm, len({*shared_out([os.getpid] * 2)} - {me})
+
+    def told(x):
+        with on_spare_cores(), Standby(lambda: warm.append(True), work) as standby:
+            return standby.answer_to(x)
+
+    print(json.dumps([told(7), told(lambda: "no pickle"), warm]))
+    """
+    assert answer_of(program) == [[7, [True], 2], None, []]
+
+
+def test_a_fork_ends_with_a_parent_that_is_killed():
+    """Or else it would hold the pipe open, and this would wait for ten minutes."""
+    program = """
+    with on_spare_cores(), Beside(lambda: 1, lambda: time.sleep(600)) as beside:
+        print(beside.answer(), flush=True)
+        os._exit(0)
+    """
+    assert answer_of(program) == 1
+
+
+def test_a_thread_helps_only_when_asked_and_makes_way_for_a_fork():
+    program = """
+    def threads():
+        return len({*side_by_side(threading.get_ident, threading.get_ident)})
+
+    unasked = threads()
+    with on_spare_cores():
+        asked, order = threads(), side_by_side(lambda: 1, lambda: 2)
+        print(json.dumps([unasked, asked, order, [*shared_out([is_fork, is_fork, threads])]]))
+    """
+    assert answer_of(program) == [1, 2, [1, 2], [False, True, 1]]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm.iterations": 3, "topology.sites": 4, "adapt": True},
+        pytest.param(
+            {"algorithm.iterations": 20, "algorithm.pursuit": "ormp", "topology.sites": 60},
+            marks=pytest.mark.slow,
+            id="with threads",
+        ),
+    ],
+)
+def test_a_result_does_not_depend_on_the_number_of_cores(tmp_path, changes):
     scenario = Path(__file__).parents[1] / "scenarios/quickstart.yaml"
-    changes = {"algorithm.iterations": 3, "topology.sites": 4, "adapt": True}
     flags = [f"--set={key}={value}" for key, value in changes.items()]
     command = [sys.executable, "-m", "netsim", "run", scenario, *flags, "--out", tmp_path]
     subprocess.run(command, capture_output=True, check=True)

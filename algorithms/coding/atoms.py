@@ -75,9 +75,11 @@ def needless(atoms: np.ndarray, usage: np.ndarray) -> np.ndarray:
 
 def distance(atoms: np.ndarray, others: np.ndarray, /) -> float:
     """The mean sine of the angles between rows, once they are paired off as well as they can be."""
-    from scipy.optimize import linear_sum_assignment
+    partners = (cosines := np.abs(atoms @ others.T)).argmax(axis=1)
+    if len(set(partners.tolist())) < len(partners):
+        from scipy.optimize import linear_sum_assignment  # which takes half a second
 
-    _, partners = linear_sum_assignment(np.abs(atoms @ others.T), maximize=True)
+        _, partners = linear_sum_assignment(cosines, maximize=True)
     return float(_sines(atoms, others[partners]).mean())
 
 

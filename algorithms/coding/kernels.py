@@ -234,6 +234,13 @@ def power_step(error: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
             product[n] += a * error[row, n]
 
 
+@kernel
+def power_steps(errors: np.ndarray, starts: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
+    """A `power_step` for each row of z, on its own stretch of the errors."""
+    for i in range(len(z)):
+        power_step(errors[starts[i] : starts[i + 1]], z[i], product[i])
+
+
 @brief
 def converge(error: np.ndarray, q: np.ndarray) -> bool:
     """Power iterations on q, in place; whether it settled, to rounding, on a direction."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
@@ -59,7 +60,7 @@ class CloudKSVD(KSVD):
 
         Step 15 is left out: step 16 normalises it away.
         """
-        multiply = partial(compiled().power_step, error)  # M z / |z|
+        multiply = _Multiply(compiled().power_step, error)
         await site.compute(4 * error.size * (self.power_iterations + 1))
         if not self.power_tolerance:
             return await iterate(average, multiply, z, self.power_iterations, step=(t, k))
@@ -104,6 +105,17 @@ class CloudKSVD(KSVD):
             return traffic
         traffic += Traffic.of_rounds(topology, maxima * topology.diameter, 1)
         return replace(traffic, exact=False)
+
+
+class _Multiply(partial):
+    """From z to M z / |z|."""
+
+    @staticmethod
+    def stacked(each: Sequence[_Multiply]) -> partial:
+        """See `netsim.protocols.iterate`."""
+        errors = [multiply.args[0] for multiply in each]
+        starts = np.cumsum([0, *map(len, errors)])
+        return partial(compiled().power_steps, np.concatenate(errors), starts)
 
 
 async def _largest_turn(site: Site, before: np.ndarray, after: np.ndarray, step: tuple) -> float:

@@ -1,52 +1,88 @@
-"""Work done on a spare core, by a fork of this process. It saves time, and changes no result."""
+"""Work done on a spare core, by a fork or a thread. It saves time, and changes no result."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import os
 import signal
 import stat
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 MOST_CORES = 4  # since each takes memory of its own
+SET_DEATH_SIGNAL = 1  # of `prctl`: the signal that a process gets when its parent ends
 _CORES = ContextVar("cores", default=1)
 
 
-@contextlib.contextmanager
-def on_spare_cores() -> Iterator[None]:
-    """Allow forks in the block. Only a command may, since a library's host may not bear them."""
+def on_spare_cores() -> contextlib.AbstractContextManager[None]:
+    """Use them in the block. Only a command may, since a library's host may not bear forks."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    before = _CORES.set(min(cores, MOST_CORES))
+    return _on_cores(min(cores, MOST_CORES))
+
+
+@contextlib.contextmanager
+def _on_cores(count: int) -> Iterator[None]:
+    before = _CORES.set(count)
     try:
         yield
     finally:
         _CORES.reset(before)
 
 
+def side_by_side(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+    """What two functions return. Neither may change anything that the other reads.
+
+    If `netsim run` has a core to spare, a thread calls the second. That pays where each spends a
+    millisecond or more in a `kernel` or in numpy.
+    """
+    if _CORES.get() < 2:
+        return first(), second()
+    other = _thread().submit(second)
+    try:
+        own = first()
+    finally:
+        other.exception()  # which waits for it
+    return own, other.result()
+
+
+@functools.cache
+def _thread() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1)
+
+
+def _is_alone() -> bool:
+    """End our own thread, and say whether this is now the only one."""
+    if _thread.cache_info().currsize:
+        _thread().shutdown()
+        _thread.cache_clear()
+    return threading.active_count() == 1
+
+
 class Beside(Generic[T]):
-    """Starts `work` in a fork, if there is a core for it. Leaving its `with` block ends the fork.
+    """Does the `works` in turn in a fork, if there is a core for it, until its `with` block ends.
 
     Whatever goes wrong there, `answer` gives None, and the caller does the work itself. So errors
     are met in this process, just as they are on one core.
     """
 
-    def __init__(self, work: Callable[[], T]) -> None:
+    def __init__(self, *works: Callable[[], T]) -> None:
         self._fork: Any = None
-        if _CORES.get() < 2 or threading.active_count() > 1 or (files := _files_read()) is None:
+        self._left = len(works)
+        if _CORES.get() < 2 or not (works and _is_alone()) or (files := _files_read()) is None:
             return
         import multiprocessing
 
         forking = multiprocessing.get_context("fork")
         self._answers, writing = forking.Pipe(duplex=False)
-        arguments = work, writing, os.getpid(), files
-        fork = forking.Process(target=_answer, args=arguments, daemon=True)
+        fork = forking.Process(target=_answer, args=(works, writing, os.getpid(), files))
         gc.freeze()  # or the fork's collector would touch, and so copy, every page
         with contextlib.suppress(OSError), writing:
             fork.start()
@@ -64,7 +100,7 @@ class Beside(Generic[T]):
 
     @property
     def is_started(self) -> bool:
-        """Whether there is a fork whose answer has not been taken."""
+        """Whether there is a fork that owes an answer."""
         return self._fork is not None
 
     @property
@@ -72,13 +108,15 @@ class Beside(Generic[T]):
         return self.is_started and self._answers.poll()
 
     def answer(self) -> T | None:
-        """Wait for it. It is given only once."""
+        """Wait for that of the next work."""
+        answer, self._left = None, self._left - 1
         try:
-            return self._answers.recv() if self.is_started else None
-        except Exception:  # the fork has ended without one, or unpickling failed
-            return None
+            with contextlib.suppress(Exception):  # the fork has ended, or unpickling failed
+                answer = self._answers.recv() if self.is_started else None
+            return answer
         finally:
-            self.close()
+            if answer is None or not self._left:
+                self.close()
 
     def close(self) -> None:
         if fork := self._fork:
@@ -88,34 +126,53 @@ class Beside(Generic[T]):
             self._answers.close()
 
 
+class Standby(Beside[T]):
+    """A fork that gets ready for `work` by `warm_up`, and is told its arguments later."""
+
+    def __init__(self, warm_up: Callable[[], object], work: Callable[..., T]) -> None:
+        import multiprocessing
+
+        def when_told() -> T:
+            warm_up()
+            return work(*reading.recv())
+
+        reading, self._orders = multiprocessing.Pipe(duplex=False)
+        with reading:
+            super().__init__(when_told)
+
+    def answer_to(self, *arguments: object) -> T | None:
+        try:
+            if self.is_started:
+                self._orders.send(arguments)
+        except Exception:  # the fork has ended, or pickling failed
+            self.close()
+        return self.answer()
+
+    def close(self) -> None:
+        super().close()
+        self._orders.close()
+
+
 def shared_out(jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
     """What each job returns, in order. None may change anything that another, or this, reads."""
     cores = max(1, min(_CORES.get(), len(jobs)))
 
-    def share(first: int) -> Beside[list[T]]:
-        return Beside(lambda: [job() for job in jobs[first::cores]])
+    def share(first: int) -> list[T]:
+        with _on_cores(1):
+            return [job() for job in jobs[first::cores]]
 
     with contextlib.ExitStack() as stack:
-        others = {first: stack.enter_context(share(first)) for first in range(1, cores)}
+        others = {
+            first: stack.enter_context(Beside(functools.partial(share, first)))
+            for first in range(1, cores)
+        }
         if not any(other.is_started for other in others.values()):
             yield from (job() for job in jobs)
             return
-        answers = {0: [job() for job in jobs[::cores]]}
+        answers = {0: share(0)}
         for first, other in others.items():
-            answers[first] = other.answer() or [job() for job in jobs[first::cores]]
+            answers[first] = other.answer() or share(first)
     yield from (answers[place % cores][place // cores] for place in range(len(jobs)))
-
-
-def follow(parent: int) -> None:
-    """Leave Ctrl-C to the process that started this one, and end with it if it is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _files_read() -> dict[int, int] | None:
@@ -133,13 +190,18 @@ def _files_read() -> dict[int, int] | None:
     return files
 
 
-def _answer(work: Callable[[], Any], writing: Any, parent: int, files: dict[int, int]) -> None:
-    follow(parent)
+def _answer(works: Sequence[Callable], writing: Any, parent: int, files: dict[int, int]) -> None:
+    import ctypes
+
+    ctypes.CDLL(None).prctl(SET_DEATH_SIGNAL, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # which is for the parent to deal with
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # past the parent's progress bar
     with contextlib.suppress(Exception):
-        for number, position in files.items():  # or each process would move the other's position
+        # Each process would move the other's position. Some, like fonts, are closed by a fork.
+        for number in files.keys() & (_files_read() or {}).keys():
             with open(f"/proc/self/fd/{number}", "rb", buffering=0) as own:
-                own.seek(position)
+                own.seek(files[number])
                 os.dup2(own.fileno(), number)
-        writing.send(work())
+        for work in works if os.getppid() == parent else ():
+            writing.send(work())

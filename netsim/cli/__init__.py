@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import io
+import os
 import signal
 import sys
 
@@ -29,6 +30,8 @@ app.add_typer(installed.commands())
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that work is stored
+    # BLAS's threads spin for 2 ** 28 cycles whenever they are made, on the core that forks need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     for stream in (sys.stdout, sys.stderr):  # whose encoding may lack the letters of a site's name
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -54,7 +55,7 @@ def run(
 ) -> None:
     """Run a scenario, store its result and print its report."""
     from netsim.api import prepared
-    from netsim.destination import Destination
+    from netsim.destination import Destination, standing_drawer
     from netsim.emulator.trace import TraceWindow
     from netsim.experiment import store
     from netsim.report.run.terminal import print_result
@@ -68,7 +69,8 @@ def run(
         raise InputError("--resume needs --out, the folder of the unfinished run")
     destination = Destination(out, overwrite, resume) if out else None
     store.check_destination(out or Path("results"), overwrite=True)
-    with prepared(source, backend, scheduler) as experiment:
+    with on_spare_cores(), ExitStack() as cluster, ExitStack() as forks:
+        experiment = cluster.enter_context(prepared(source, backend, scheduler))
         destination = destination or Destination(store.new_folder(Path("results", file.stem)))
         if finished := destination.finished(experiment):
             print("note: this run had already finished", file=sys.stderr)
@@ -80,13 +82,14 @@ def run(
             print(f"note: going on {place}", file=sys.stderr)
         for warning in experiment.forecast():
             print(printable(f"warning: {warning}"), file=sys.stderr)
-        with on_spare_cores(), common.progress_bars(shown=not (verbose or log_json)) as progress:
+        drawer = forks.enter_context(standing_drawer())
+        with common.progress_bars(shown=not (verbose or log_json)) as progress:
             result = experiment.run(progress, window if trace else None, checkpoints=checkpoints)
-    try:
-        with on_spare_cores():
-            destination.publish(result)
-    finally:
-        print_result(result)
+        cluster.close()
+        try:
+            destination.publish(result, drawer)
+        finally:
+            print_result(result)
     if checkpoints.path.exists():
         again = f"--out {printable(shlex.quote(str(destination.folder)))} --resume"
         print(f"note: to go on, repeat the command with {again}", file=sys.stderr)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from netsim.base.beside import Beside
@@ -24,7 +24,7 @@ class Baseline:
 
 
 class LoneBaselines:
-    """Those of one run. `local` takes the longest, and goes on beside the run if a core is spare.
+    """Those of one run, which go on beside it if a core is spare.
 
     `run(name, centralized)` makes one. `done` has those that are known, and gets the others.
     """
@@ -33,38 +33,55 @@ class LoneBaselines:
         self, run: Callable[[str, Baseline | None], Baseline], done: dict[str, Baseline]
     ) -> None:
         self.done, self.warnings, self._run = done, list[str](), run
-        self._local: Beside[Baseline] | None = None
+        self._awaited: list[str] = []
+        self._beside = Beside[Baseline]()
 
     def start(self, names: Iterable[str]) -> Iterator[str]:
-        """Make those that can't go on beside the run, and yield the name of each."""
-        for name in [name for name in names if name not in self.done]:
-            beside = Beside(functools.partial(self._make, name)) if name == "local" else None
-            if beside and beside.is_started:
-                self._local = beside
-            else:
-                self._take(name, None)
-                yield name
+        """If they can't go on beside the run, make them now, and yield the name of each."""
+        self._awaited = [name for name in names if name not in self.done]
+        self._beside = Beside(*(functools.partial(self._make, name) for name in self._awaited))
+        if not self._beside.is_started:
+            yield from self.finish()
 
-    def collect(self, wait: bool) -> None:
-        """Take the one that went on beside the run, if it is ready or is to be waited for."""
-        if self._local and (wait or self._local.is_ready):
-            answer = self._local.answer()
-            if answer or wait:  # if the fork has failed, making it here must wait for the run's end
-                self._local = None
-                self._take("local", answer)
+    def collect(self) -> None:
+        """Take those that are ready."""
+        while self._beside.is_ready:
+            self._receive()
+
+    def finish(self) -> Iterator[str]:
+        """Wait for the rest, or make them here, and yield the name of each."""
+        while self._awaited:
+            name = self._awaited[0]
+            if not self._receive():
+                del self._awaited[0]
+                try:
+                    self._make(name)
+                except RunError as error:
+                    cause = str(error).splitlines()[-1]
+                    self.warnings.append(f"the {name} baseline failed: {cause}")
+            yield name
+
+    def reference(self, wait: bool) -> Mapping[int, Recorded] | None:
+        """As `observer.Reference`. If the fork has failed, it is awaited until `finish`."""
+        if "centralized" in self._awaited and (wait or self._beside.is_ready):
+            self._receive()
+        if "centralized" in self._awaited:
+            return None
+        return self.done["centralized"].states if "centralized" in self.done else {}
 
     def close(self) -> None:
-        if self._local:
-            self._local.close()
+        """Give up those that are not done."""
+        self._awaited = []
+        self._beside.close()
+
+    def _receive(self) -> bool:
+        if answer := self._beside.answer():
+            self.done[self._awaited.pop(0)] = answer
+        return bool(answer)
 
     def _make(self, name: str) -> Baseline:
-        return self._run(name, self.done.get("centralized"))
-
-    def _take(self, name: str, made: Baseline | None) -> None:
-        try:
-            self.done[name] = made or self._make(name)
-        except RunError as error:
-            self.warnings.append(f"the {name} baseline failed: {str(error).splitlines()[-1]}")
+        self.done[name] = self._run(name, self.done.get("centralized"))
+        return self.done[name]
 
 
 def run_baseline(
@@ -93,13 +110,13 @@ def run_baseline(
     for place, index in enumerate(runners):
         evaluator.alone(algorithm, index, functools.partial(keep, place))
 
-    reference = centralized.states if centralized else None
+    reference = centralized.states if centralized else {}
     states = {}
     if name == "centralized":
         reference = states = {record.step: record.values for record in kept[0]}
         kept *= len(sites)
     observer = StepObserver(
-        evaluator.evaluate, evaluator.setting, centralized=reference, baseline=name
+        evaluator.evaluate, evaluator.setting, reference=lambda _: reference, baseline=name
     )
     records = [(index, record) for index, own in zip(sites, kept, strict=True) for record in own]
     for index, record in sorted(records, key=lambda pair: pair[1].step):

@@ -52,12 +52,12 @@ class ClockObserver(Observer):
 
     def finish(self, totals: Costs | None, seconds: float | None) -> None:
         seconds = self._now if seconds is None else max(seconds, self._now)
-        if self.points and self.points[-1].row["time_s"] >= seconds:
+        if self.points and self.points[-1].place["time_s"] >= seconds:
             self.points.pop()
         self._plot(seconds, totals)
         counts = [len(point.waiting & self.latest.keys()) for point in self.points]
         for point, count in zip(self.points, counts if any(counts) else (), strict=False):
-            point.row[WAITING] = count
+            point.place[WAITING] = count
 
     def _plot(self, seconds: float, costs: Costs | None = None) -> None:
         shown = {index: self.latest[index] for index in self._followed if index in self.latest}
@@ -67,7 +67,7 @@ class ClockObserver(Observer):
         if self._scored[0] != (seen := (self._records, live)):
             self._scored = seen, self._score(shown, live, self.front)
         costs = costs or (self.sent() if self.sent else np.sum(self._counted, axis=0).tolist())
-        row = self._scored[1] | dict(zip(AXES, (self.front, seconds, *costs), strict=True))
+        place = dict(zip(AXES, (self.front, seconds, *costs), strict=True))
         if self.joules:
-            row[JOULES] = self.joules()
-        self._add(CurvePoint(row, self._waiting(shown)))
+            place[JOULES] = self.joules()
+        self._add(CurvePoint(self._scored[1], place, self._waiting(shown)))

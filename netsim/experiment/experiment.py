@@ -168,16 +168,17 @@ class Experiment:
             for _ in lone.start(scenario.lone_baselines):
                 if checkpoints:
                     checkpoints.write(checkpoints.checkpoint)
+            if scenario.stop.target:  # for which each point must be scored at once
+                list(lone.finish())
         except KeyboardInterrupt:
             interrupted = True
-        reference = baselines["centralized"].states if "centralized" in baselines else None
         goal = scenario.evaluation.target
         headline, better = self.evaluator.ask(attrgetter("headline", "higher_is_better"))
         observer = (ClockObserver if scenario.by_clock else StepObserver)(
             self.evaluator.evaluate,
             self.evaluator.setting,
             watched=algorithm.task.watched,
-            centralized=reference,
+            reference=lone.reference,
             left_out=self.liars,
             target=None if goal is None else Target(goal, headline, better),
         )
@@ -188,19 +189,20 @@ class Experiment:
             observer(index, record)
             if observer.front > front:
                 progress(algorithm.kind, observer.front + 1, steps)
-                lone.collect(wait=False)
+                lone.collect()
 
         with one_blas_thread():
             progress(algorithm.kind, 0, steps)
             outcome = self._execute(
                 observer, interrupted, checkpoints, watching | {"observer": observe}
             )
-            later: list[str] = []
-            outcome, scores = self._score(outcome, observer, later)
             try:
-                lone.collect(wait=outcome.status != "interrupted")
+                lone.collect() if outcome.status == "interrupted" else list(lone.finish())
             except KeyboardInterrupt:
                 outcome = replace(outcome, status="interrupted")
+            lone.close()
+            later: list[str] = []
+            outcome, scores = self._score(outcome, observer, later)
             saving = checkpoints.warnings if checkpoints else ()
             warnings = [*self.warnings, *lone.warnings, *saving, *later]
             if SHIPPING in scenario.baselines and outcome.status != "interrupted":

@@ -24,6 +24,9 @@ Curve = dict[str, list[float | None]]
 Costs = tuple[int, int, int]  # the last three of the axes
 NO_COSTS: Costs = 0, 0, 0
 Evaluate = Callable[[Snapshot], dict[str, float]]
+# Gives the centralized baseline's states by step, or None for now. It is told whether to wait.
+Reference = Callable[[bool], Mapping[int, Recorded] | None]
+MOST_UNSCORED = 12  # points, each with its sites' states, that are held for want of the reference
 
 
 class Target(NamedTuple):
@@ -40,10 +43,15 @@ class Target(NamedTuple):
 
 
 class CurvePoint(NamedTuple):
-    row: Row
+    scores: Row  # empty while the reference is awaited
+    place: Row
     # The live sites that had recorded nothing by then. One quick site is not the network, so such
     # a point meets no target.
     waiting: frozenset[int]
+
+    @property
+    def row(self) -> Row:
+        return self.scores | self.place
 
 
 def watching_order(setting: Setting) -> list[int]:
@@ -60,7 +68,7 @@ class Observer(ABC):
         setting: Setting,
         *,
         watched: int | None = FINAL_SITES,
-        centralized: Mapping[int, Recorded] | None = None,
+        reference: Reference = lambda wait: {},
         baseline: str | None = None,
         left_out: Collection[int] = (),
         target: Target | None = None,
@@ -75,7 +83,8 @@ class Observer(ABC):
         self.joules: Callable[[], float] | None = None
         self.on_target: Callable[[], None] = lambda: None
         self._evaluate, self._evaluation, self._target = evaluate, setting.evaluation, target
-        self._centralized, self._baseline = centralized, baseline
+        self._reference, self._baseline = reference, baseline
+        self._unscored: deque[tuple[Row, Snapshot, int]] = deque()
         self._order = [index for index in watching_order(setting) if index not in left_out]
         self._watched, self._servers = watched, setting.without_data
         self._followed = self._order[: watched and max(watched, setting.evaluation.sites)]
@@ -109,12 +118,21 @@ class Observer(ABC):
     def _score(self, shown: dict[int, Recorded], live: list[int], step: int) -> dict[str, float]:
         states = {index: shown[index] for index in live}
         down = {index: state for index, state in shown.items() if index not in states}
-        return self._judge(Snapshot(states, live[: self._evaluation.sites], False, down), step)
+        scores: Row = {}
+        snapshot = Snapshot(states, live[: self._evaluation.sites], False, down)
+        self._unscored.append((scores, snapshot, step))
+        self._catch_up()
+        return scores
+
+    def _catch_up(self) -> None:
+        unscored = self._unscored
+        while unscored and self._reference(len(unscored) > MOST_UNSCORED) is not None:
+            scores, snapshot, step = unscored.popleft()
+            scores |= self._judge(snapshot, step)
 
     def _judge(self, snapshot: Snapshot, step: int | None) -> dict[str, float]:
-        reference = None
-        if self._centralized:
-            reference = self._centralized.get(max(self._centralized) if step is None else step)
+        states = self._reference(True) or {}
+        reference = states.get(max(states, default=0) if step is None else step)
         return self._evaluate(replace(snapshot, centralized=reference, baseline=self._baseline))
 
     def _waiting(self, shown: Collection[int]) -> frozenset[int]:
@@ -142,6 +160,7 @@ class Observer(ABC):
 
     def curve(self, totals: Costs | None = None, seconds: float | None = None) -> Curve:
         """Columns with a row for each point. The last has the run's `totals`."""
+        self._catch_up()
         self.finish(totals, seconds)
         rows = [point.row for point in self.points]
         names = dict.fromkeys(name for row in rows for name in row)
@@ -149,10 +168,10 @@ class Observer(ABC):
 
     def at_target(self, completed: bool) -> Row | None:
         """The first row that met the target. In a `completed` run, some sites never record."""
-        for row, waiting in self.points if self._target else ():
-            is_whole = waiting.isdisjoint(self.latest) if completed else not waiting
-            if is_whole and self._target and self._target.is_met(row):
-                return row
+        for point in self.points if self._target else ():
+            is_whole = point.waiting.isdisjoint(self.latest) if completed else not point.waiting
+            if is_whole and self._target and self._target.is_met(point.row):
+                return point.row
         return None
 
 
@@ -201,12 +220,12 @@ class StepObserver(Observer):
             before = len(self.points)
             self._plot(step)
             if step > slowest and len(self.points) > before > 0:
-                earlier, later = (point.row["time_s"] for point in self.points[-2:])
+                earlier, later = (point.place["time_s"] for point in self.points[-2:])
                 if earlier == later > 0:
                     del self.points[-2]
         for last in self.points[-1:]:
-            last.row.update(zip(AXES[2:], totals or (), strict=False))
-            last.row.update({JOULES: self.joules()} if self.joules else {})
+            last.place.update(zip(AXES[2:], totals or (), strict=False))
+            last.place.update({JOULES: self.joules()} if self.joules else {})
 
     def _count(self, index: int, step: int, costs: Costs) -> None:
         total, before = self._costs[step], self._counted[index]
@@ -240,7 +259,6 @@ class StepObserver(Observer):
                     reached.add(index)
         shown = {index: self._shown[index] for index in self._unseen if index in self._shown}
         if live := [index for index in shown if index in reached or self.is_alive(index)]:
-            place = zip(AXES, (step, self._end[0], *self._spent.tolist()), strict=True)
-            row = self._score(shown, live, step) | dict(place)
-            row |= {JOULES: self._end[1]} if self.joules else {}
-            self._add(CurvePoint(row, self._waiting(shown)))
+            place = dict(zip(AXES, (step, self._end[0], *self._spent.tolist()), strict=True))
+            place |= {JOULES: self._end[1]} if self.joules else {}
+            self._add(CurvePoint(self._score(shown, live, step), place, self._waiting(shown)))

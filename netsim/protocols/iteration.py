@@ -36,6 +36,9 @@ async def iterate(
     It is quicker than a loop of your own, since the emulator need not wake the site in between.
     `change` must only fill `out`, and always in the same way for one `x`, because it may be called
     early, or twice. Each averaging has the step `(*step, number, 0)`.
+
+    It is quicker still if the class of `change` has a static method `stacked`. That takes a list of
+    sites' changes, and returns one that does the work of each on its own row of two matrices.
     """
     done, x, step = 0, np.asarray(x), as_step(step)
     if isinstance(average, Looping) and times > 0 and x.ndim == 1 and x.size and x.dtype == FLOAT:

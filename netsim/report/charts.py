@@ -59,6 +59,13 @@ def for_phone(chart: Chart, form: str) -> str | bytes | None:
     return None
 
 
+def warm_up() -> None:
+    """Load the fonts and the writers, which makes the first chart as quick as later ones."""
+    with drawn(Chart("", "", lambda figure: figure.text(0, 0, "a"), {}), width=0.1) as figure:
+        for form in ("png", "pdf", "svg"):
+            figure.savefig(io.BytesIO(), format=form)
+
+
 def _svg(figure: Figure, **options: Any) -> str:
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None}, **options)

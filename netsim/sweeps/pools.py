@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import signal
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any
-
-from netsim.base.beside import follow
 
 Job = Callable[..., Any]
 ONE_THREAD = dict.fromkeys(
@@ -80,4 +81,16 @@ def local_pool(jobs: int | None) -> Pool:
 def _start_worker() -> Any:
     from loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(1, initializer=follow, initargs=(os.getpid(),), env=ONE_THREAD)
+    return ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=ONE_THREAD)
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the process that started this one, and end with it if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

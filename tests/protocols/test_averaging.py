@@ -1,8 +1,11 @@
+import functools
+
 import networkx as nx
 import numpy as np
 import pytest
 
 import netsim
+from netsim import protocols
 from netsim.protocols import Consensus, chebyshev, network_max, push_sum
 
 GRAPH = nx.connected_watts_strogatz_graph(12, 4, 0.3, seed=1)
@@ -93,3 +96,26 @@ def test_the_maximum_takes_a_diameter_of_rounds():
     result = netsim.simulate(program, nx.path_graph(6))
     assert set(result.values.values()) == {5}
     assert (result.messages.sent, result.bytes.payload) == (5 * 10, 5 * 10 * 8)
+
+
+@pytest.mark.parametrize("fault", [None, "stacking", "changing"])
+def test_stacked_changes_stand_in_for_the_sites_own_unless_they_fail(fault):
+    stacks = []
+
+    class Scale(functools.partial):
+        @staticmethod
+        def stacked(each):
+            stacks.append(len(each))
+            factors = np.array([change.args[0] for change in each])[:, None]
+            if fault == "stacking":
+                raise ValueError
+            return functools.partial(np.multiply, "text" if fault else factors)
+
+    async def program(site):
+        async with protocols.Weighted(rounds=2).open(site) as average:
+            change = Scale(np.multiply, 1.0 + site.id)
+            return await protocols.iterate(average, change, np.ones(3), 4, step=0)
+
+    values = netsim.simulate(program, nx.complete_graph(5)).values
+    np.testing.assert_allclose([*values.values()], 3.0**4)  # the mean factor, four times
+    assert stacks == [5]
