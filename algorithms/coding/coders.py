@@ -58,6 +58,9 @@ class Coder:
     def _fit(self, rows: np.ndarray) -> np.ndarray:
         fitted = self._explain(self._centred(rows))
         fitted[np.isnan(rows).all(axis=1)] = np.nan
+        return self._levelled(rows, fitted)
+
+    def _levelled(self, rows: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         return fitted + _known_mean(rows - fitted) if self.center else fitted
 
 

@@ -15,6 +15,7 @@ from algorithms.data.preparation import Preparation
 from algorithms.data.recording import slabs
 
 Part = np.ndarray | Cuts
+AS_IT_IS = Preparation()
 UNREAD_PIECE = 2**17  # bytes
 
 
@@ -29,7 +30,7 @@ class Rows:
     @staticmethod
     def of(rows: np.ndarray | Rows) -> Rows:
         """An array is taken as already prepared."""
-        return rows if isinstance(rows, Rows) else Rows([rows], Preparation())
+        return rows if isinstance(rows, Rows) else Rows([rows], AS_IT_IS)
 
     @staticmethod
     def joined(several: Sequence[Rows]) -> Rows:

@@ -19,6 +19,7 @@ from netsim import Plugin
 
 ADAPTING_STEPS = 60
 HELD = 1000  # rows that a shared model counts for in adapting, at a strength of 1
+REFILLS, SETTLED = 30, 0.99  # a gap is filled so often, or until this share of the error is left
 INERTIA = 0.3  # the share of the average usage that shortens every step in adapting
 
 
@@ -171,4 +172,21 @@ class ModelCoder(Coder):
         return f"the model {self.model.kind}"
 
     def _solve(self, rows: np.ndarray) -> np.ndarray:
+        """A model may take a gap for zero, and a row's level is not the mean of what is known.
+
+        So gaps are filled with the fit and the row is coded again, while that fits the rest better.
+        """
+        codes, open_rows = self._encoded(rows), np.flatnonzero(np.isnan(rows).any(axis=1))
+        for _ in range(REFILLS):
+            if not len(some := rows[open_rows]):
+                break
+            fits = self._levelled(some, codes[open_rows] @ self.atoms)
+            again = self._encoded(self._centred(np.where(np.isnan(some), fits, some)))
+            left = np.nansum((some - self._levelled(some, again @ self.atoms)) ** 2, axis=1)
+            better = left < SETTLED * np.nansum((some - fits) ** 2, axis=1)
+            open_rows = open_rows[better]
+            codes[open_rows] = again[better]
+        return codes
+
+    def _encoded(self, rows: np.ndarray) -> np.ndarray:
         return self.model.encode(rows, Parameters(self.atoms, self.usage)).dense()

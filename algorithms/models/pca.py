@@ -99,7 +99,7 @@ class PCA(Model):
 
 
 class _Projection(ModelCoder):
-    """With gaps, a row's level is not the mean of what is known, so it is fitted with the code."""
+    """It finds the code and the level of a row with gaps in one step, and exactly."""
 
     def _solve(self, rows: np.ndarray) -> np.ndarray:
         return _projections(rows, self.atoms, self.center)

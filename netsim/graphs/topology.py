@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 from netsim.base import limits
 from netsim.base.errors import InputError, suggest
 from netsim.base.garbage import collecting_seldom
+from netsim.base.threads import one_blas_thread
 from netsim.graphs.mixing import Mixing
 from netsim.graphs.weights import check_matrix
 
@@ -191,7 +193,8 @@ class Topology:
         """How quickly averaging spreads, from the eigenvalues of the weight matrix."""
         if self.directed:
             raise InputError("a directed graph has no mixing weights")
-        return Mixing(self.own_weight, self.weight, (self.receiver, self.sender))
+        with one_blas_thread() if self.sites > 64 else nullcontext():  # fewer never get threads
+            return Mixing(self.own_weight, self.weight, (self.receiver, self.sender))
 
     @cached_property
     def connected(self) -> bool:

@@ -30,6 +30,7 @@ ACK, PROBE, DATA, ROUND = range(4)
 KINDS, TRIES_TOLD = 4, 64
 MOST_ATTEMPTS = 2000
 GROWTH, JITTER, LONGEST_WAIT = 1.25, 1.25, 4  # the last in timeouts, with the jitter
+LEAST_PATIENCE, MOST_PATIENCE = 16, 1024  # timeouts of silence, of four hops each, before a probe
 LOOK_AGAIN = 0.5  # seconds, at a message that a lossless port is holding
 
 
@@ -186,9 +187,12 @@ class Reliable(Channel, Layer):
                 came[name] = {later: x for later, x in rounds.items() if later > now}
         return view.heard(sent, received)
 
-    async def wait(self, awaited: Callable[[], Iterable[Hashable]]) -> None:
-        """Until `awaited()` names only suspected neighbours. Silent ones are probed."""
-        patience, suspected = 16, self.suspected
+    async def wait(self, awaited: Callable[[], Iterable[Hashable]], hops: int = 0) -> None:
+        """Until `awaited()` names only suspected neighbours. Silent ones are probed.
+
+        If the wait is expected to take many `hops`, the first probe comes after half of them.
+        """
+        patience, suspected = min(max(LEAST_PATIENCE, hops // 8), MOST_PATIENCE), self.suspected
         while peers := set(awaited()) - suspected:
             # In the order of `neighbors`: that of a set of names differs between processes.
             first = next(filter(peers.__contains__, self._peers))
@@ -197,7 +201,7 @@ class Reliable(Channel, Layer):
                 await self.await_quorum(1)  # a paused site has no use for the answer
                 for peer in filter((set(awaited()) - suspected).__contains__, self._peers):
                     self.probe(peer)
-                patience = min(2 * patience, 1024)
+                patience = min(2 * patience, MOST_PATIENCE)
 
     async def idle_if_alone(self, hops: int) -> None:
         """Cut off from everyone, a site would spend all its steps before word could reach it."""

@@ -83,7 +83,7 @@ class Tree:
     @property
     def children(self) -> list[Hashable]:
         live = self._children - self._link.suspected
-        return [peer for peer in self._site.port.view.neighbors if peer in live]
+        return list(filter(live.__contains__, self._site.port.view.neighbors))
 
     async def agree(self, value: T, key: Callable[[T], Any]) -> T:
         """The value, of all sites', with the greatest `key`."""
@@ -133,11 +133,9 @@ class Tree:
         return (links * Traffic(1, ANNOUNCEMENT.size)).acknowledged()
 
     async def _look_for_lost(self) -> None:
-        link = self._link
-        for peer in self._site.port.view.neighbors:
-            if peer in link.suspected:
+        if (link := self._link).suspected:
+            for peer in filter(link.suspected.__contains__, self._site.port.view.neighbors):
                 link.probe(peer)
-        if link.suspected:
             await link.idle_if_alone(hops=3 * self._site.prior.diameter)
 
     def _awaited(self) -> set[Hashable]:

@@ -69,7 +69,7 @@ class Walk(Tree):
             if self.is_new:
                 await self._regroup()
             elif self._called is None:
-                await self._link.wait(self._watched)
+                await self._link.wait(self._watched, hops=self._members)
             elif self.stop >= self._stops:
                 if await self._spread():
                     return False

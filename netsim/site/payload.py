@@ -66,16 +66,17 @@ _IMMUTABLE = frozenset({int, float, bool, complex, str, bytes, type(None), Encod
 
 def frozen_size(payload: Any) -> int | None:
     """As `size_of`, but None if anything in the payload can change."""
-    kind = type(payload)
-    if kind is bytes or kind is Encoded:
-        return len(payload)
-    if kind is not tuple:
-        return size_of(payload) if kind in _IMMUTABLE else None
-    total = 0
-    for item in payload:
-        if (size := frozen_size(item)) is None:
+    total, items = 0, [payload]
+    for item in items:  # which grows
+        kind = type(item)
+        if kind is bytes or kind is Encoded:
+            total += len(item)
+        elif kind is tuple:
+            items += item
+        elif kind in _IMMUTABLE:
+            total += size_of(item)
+        else:
             return None
-        total += size
     return total
 
 

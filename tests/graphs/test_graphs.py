@@ -3,6 +3,7 @@ import math
 import networkx as nx
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import netsim
 from netsim.base import limits
@@ -202,3 +203,12 @@ def test_in_a_schedule_an_idle_links_weight_stays_with_the_site():
 def test_a_matrix_that_does_not_average_is_refused(matrix, message):
     with pytest.raises(netsim.InputError, match=f"^weights.*{message}"):
         build("edges", **LINE, weights=matrix)
+
+
+def test_the_spectrum_does_not_depend_on_the_number_of_cores():
+    def spectrum(threads):
+        with threadpool_limits(threads):
+            found = build("random_regular", sites=600, degree=4).mixing
+        return found.lowest, found.highest
+
+    assert spectrum(1) == spectrum(2)

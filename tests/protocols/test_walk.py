@@ -128,3 +128,20 @@ def test_a_slow_link_does_not_pass_for_a_crash():
     ledger = netsim.simulate(program, nx.complete_graph(4), links=links).ledger
     assert ledger.where(phase="walk").messages.sent == 7
     assert "reliable.retry" not in ledger.phases
+
+
+def test_on_a_large_network_sites_probe_less_and_still_notice_a_crash_within_a_lap():
+    async def program(site):
+        async with Walk(site, site.n_sites) as walk:
+            while await walk.arrives():
+                site.record(walk.stop)
+                walk.pass_on(site.id)
+
+    graph = nx.random_regular_graph(4, 400, seed=1)
+    calm = netsim.simulate(program, graph)
+    holder = next(site for site, own in calm.records.items() if own[0].step == 200)
+    crash = {"kind": "crash", "sites": [holder], "at": {"iteration": 200}}
+    crashed = netsim.simulate(program, graph, faults=[crash])
+    assert calm.ledger.where(phase="reliable.probe").messages.sent < 4 * 400
+    assert len(crashed.values) == 399
+    assert crashed.virtual_time_s < 2 * calm.virtual_time_s

@@ -3,6 +3,7 @@ import pytest
 from sklearn.decomposition import sparse_encode
 
 import netsim
+from algorithms import Codes, Model, Parameters
 from algorithms.coding import coders
 from algorithms.coding.atoms import unit
 from algorithms.coding.coders import Lasso, Pursuit
@@ -109,3 +110,25 @@ def test_the_key_pursuit_serves_learning_measuring_and_baselines(kind, tmp_path)
     errors = [(ormp(ROWS, unit(atoms), 3).residual ** 2).sum(axis=1) for atoms in learned]
     assert better.metrics["error"] == pytest.approx(np.mean(errors))
     assert better.baselines["centralized"]["error"] != plain.baselines["centralized"]["error"]
+
+
+class Plane(Model):
+    """As a user would write it, with a gap taken for zero."""
+
+    size = property(lambda self: 2)
+
+    def encode(self, rows, parameters):
+        along = np.nan_to_num(rows) @ parameters.directions.T
+        return Codes.from_dense(rows, parameters.directions, along)
+
+
+@pytest.mark.parametrize("center", [False, True])
+def test_a_users_model_fills_gaps_as_least_squares_would(center):
+    rng, angles = np.random.default_rng(0), np.arange(32) * 2 * np.pi / 32
+    waves = unit(np.array([np.cos(angles), np.sin(angles)]))
+    rows = rng.normal(size=(20, 2)) @ waves + center * rng.normal(size=(20, 1))
+    gapped = rows.copy()
+    gapped[1:, 4:10] = gapped[-1] = np.nan
+    fits = Plane().coder(Parameters(waves), center=center).reconstruct(gapped)
+    np.testing.assert_allclose(fits[:-1], rows[:-1], atol=1e-6)
+    assert np.isnan(fits[-1]).all()
