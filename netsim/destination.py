@@ -19,6 +19,7 @@ from netsim.experiment.source import read_yaml, write_yaml
 from netsim.sweeps.labels import leaves
 
 FINISHED = ("completed", "budget")
+MOST_HANDED_OVER = 50e6  # bytes of arrays, of which a drawer needs copies
 
 
 class Destination:
@@ -77,7 +78,8 @@ class Destination:
             raise failure from error
         for scratch in folder.glob(f"{SCRATCH}*") if self._resume else ():
             shutil.rmtree(scratch, ignore_errors=True)  # of the process that was killed
-        warnings = drawer.answer_to(result, folder) if drawer else None
+        is_small = sum(array.nbytes for array in result.arrays.values()) < MOST_HANDED_OVER
+        warnings = drawer.answer_to(result, folder) if drawer and is_small else None
         result.warnings = _report(result, folder) if warnings is None else warnings
 
     def _folder_for(self, result: Result) -> Path:

@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
@@ -196,6 +197,8 @@ def _answer(works: Sequence[Callable], writing: Any, parent: int, files: dict[in
     ctypes.CDLL(None).prctl(SET_DEATH_SIGNAL, signal.SIGKILL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # which is for the parent to deal with
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with contextlib.suppress(OSError):  # if memory runs out, this one should go, and not the parent
+        Path("/proc/self/oom_score_adj").write_text("1000")
     sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # past the parent's progress bar
     with contextlib.suppress(Exception):
         # Each process would move the other's position. Some, like fonts, are closed by a fork.

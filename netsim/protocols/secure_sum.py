@@ -126,7 +126,7 @@ class MaskedTree:
         number, self.attempts = self.attempts, int(self.attempts) + 1
         shape, count = steps.shape, steps.size
         public = self._site.shared_stream("secure_sum", int(number))
-        weights = np.frombuffer(public.bytes(WORD.itemsize * count), WORD)
+        weights = public.bit_generator.random_raw(count)
         signs = np.where(weights >> 63, -1, 1) if coarse and count else None
         words = rounded(_turned(steps.ravel(), signs)).astype(np.int64).astype(WORD)
         width = self._first_width(shape, grid) if coarse else EXACT
