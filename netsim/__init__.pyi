@@ -2,7 +2,6 @@ from . import protocols as protocols
 from .api import load_task as load_task
 from .api import run as run
 from .api import simulate as simulate
-from .base.beside import side_by_side as side_by_side
 from .base.compiling import kernel as kernel
 from .base.config import Config as Config
 from .base.config import ScenarioPath as ScenarioPath

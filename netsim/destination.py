@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import shutil
 from pathlib import Path
 
@@ -105,10 +106,9 @@ def standing_drawer() -> Standby[list[str]]:
     """For `publish`. It loads matplotlib while the run goes on, which saves a second or two."""
 
     def warm_up() -> None:
-        import netsim.report.charts
-        import netsim.report.run.page
-
-        netsim.report.charts.warm_up()
+        for module in ("netsim.report.run.page", "scipy.optimize"):  # which lays out the network
+            importlib.import_module(module)
+        importlib.import_module("netsim.report.charts").warm_up()
 
     return Standby(warm_up, _report)
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(
 )
 PRELUDE = """
 import functools, json, os, socket, threading, time
-from netsim.base.beside import Beside, Standby, on_spare_cores, shared_out, side_by_side
+from netsim.base.beside import Beside, Standby, on_spare_cores, shared_out
 me = os.getpid()
 is_fork = lambda: os.getpid() != me
 """
@@ -118,32 +118,9 @@ def test_a_fork_ends_with_a_parent_that_is_killed():
     assert answer_of(program) == 1
 
 
-def test_a_thread_helps_only_when_asked_and_makes_way_for_a_fork():
-    program = """
-    def threads():
-        return len({*side_by_side(threading.get_ident, threading.get_ident)})
-
-    unasked = threads()
-    with on_spare_cores():
-        asked, order = threads(), side_by_side(lambda: 1, lambda: 2)
-        print(json.dumps([unasked, asked, order, [*shared_out([is_fork, is_fork, threads])]]))
-    """
-    assert answer_of(program) == [1, 2, [1, 2], [False, True, 1]]
-
-
-@pytest.mark.parametrize(
-    "changes",
-    [
-        {"algorithm.iterations": 3, "topology.sites": 4, "adapt": True},
-        pytest.param(
-            {"algorithm.iterations": 20, "algorithm.pursuit": "ormp", "topology.sites": 60},
-            marks=pytest.mark.slow,
-            id="with threads",
-        ),
-    ],
-)
-def test_a_result_does_not_depend_on_the_number_of_cores(tmp_path, changes):
+def test_a_result_does_not_depend_on_the_number_of_cores(tmp_path):
     scenario = Path(__file__).parents[1] / "scenarios/quickstart.yaml"
+    changes = {"algorithm.iterations": 3, "topology.sites": 4, "adapt": True}
     flags = [f"--set={key}={value}" for key, value in changes.items()]
     command = [sys.executable, "-m", "netsim", "run", scenario, *flags, "--out", tmp_path]
     subprocess.run(command, capture_output=True, check=True)

@@ -16,7 +16,7 @@ PROMISED = {
         InputError LinkModel Mean Message Outcome Overheard Packet Plugin Result RunError
         ScenarioPath Setting Site SiteFailed Size Snapshot Stalled SweepResult Table TableFormat
         Task Topology atomically fit_in_memory inert kernel load load_sweep load_task printable
-        public_part require run side_by_side simulate sweep write_report
+        public_part require run simulate sweep write_report
     """,
     netsim.protocols: """
         Average CatchUp Channel Codec Consensus Encoded ErrorFeedback Float16 Float32 Guarantee

@@ -18,6 +18,8 @@ BLOCK = 2**15  # correlations computed at once, to stay in cache
 MAGNITUDE = 2**63 - 1
 SMALL = 4000  # entries of a matrix, below which a few products beat a call to LAPACK
 brief = kernel(fastmath=FAST, nogil=False)  # letting go of the GIL would take as long as the work
+# For one that makes no array. Counting references to its arguments would also take that long.
+in_place = kernel(fastmath=FAST, nogil=False, _nrt=False)
 
 
 @kernel(fastmath=FAST)
@@ -123,7 +125,7 @@ def by_atom(
     return starts, users, weights
 
 
-@brief
+@in_place
 def add_back(
     left: np.ndarray,
     starts: np.ndarray,
@@ -139,7 +141,7 @@ def add_back(
             error[row, n] = left[s, n] + weight * atoms[k, n]
 
 
-@brief
+@in_place
 def take_out(
     left: np.ndarray,
     starts: np.ndarray,
@@ -190,13 +192,13 @@ def normalise(z: np.ndarray, unit: np.ndarray) -> None:
         unit[n] = z[n] * scale
 
 
-@brief
+@in_place
 def unit(rows: np.ndarray, found: np.ndarray) -> None:
     for k in range(len(rows)):
         normalise(rows[k], found[k])
 
 
-@brief
+@in_place
 def usable_or(rows: np.ndarray, otherwise: np.ndarray, found: np.ndarray) -> None:
     for k in range(len(rows)):
         finite, zero = True, True
@@ -234,7 +236,7 @@ def power_step(error: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
             product[n] += a * error[row, n]
 
 
-@kernel
+@brief
 def power_steps(errors: np.ndarray, starts: np.ndarray, z: np.ndarray, product: np.ndarray) -> None:
     """A `power_step` for each row of z, on its own stretch of the errors."""
     for i in range(len(z)):
@@ -326,7 +328,7 @@ def likeness(atoms: np.ndarray) -> np.ndarray:
     return most
 
 
-@brief
+@in_place
 def oriented(z: np.ndarray, otherwise: np.ndarray, reference: np.ndarray, q: np.ndarray) -> None:
     """Set q to the direction of z, or of `otherwise` if z is zero, on the side of `reference`."""
     normalise(z, q)

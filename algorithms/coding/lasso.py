@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from algorithms.coding.codes import as_rows
-from algorithms.coding.omp import blocks, columns_and_gram
+from algorithms.coding.omp import correlated
 
 
 def soft(z: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
@@ -41,10 +41,8 @@ def lasso(
 
     weight = float(relative_penalty(penalty, atoms.shape[1]))
     lowest = 0.0 if nonnegative else -np.inf
-    samples, atoms = as_rows(samples), as_rows(atoms)
-    shared = *columns_and_gram(samples, atoms), center, weight, lowest
-    parts = (samples[some] for some in blocks(len(samples), len(atoms)))
-    return np.concatenate([solvers.lasso(part, part @ atoms.T, *shared) for part in parts])
+    blocks = correlated(as_rows(samples), as_rows(atoms))
+    return np.concatenate([solvers.lasso(*block, center, weight, lowest) for block in blocks])
 
 
 def fista(

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from algorithms.coding import compiled
 from algorithms.coding.codes import Codes, as_rows, has_gaps
-from netsim import side_by_side
 
 CORRELATIONS = 2**15  # computed at once, to stay in cache
-FOR_TWO_CORES = 5e6  # about the multiplications from which a second thread pays
 NONE_BARRED = np.zeros((0, 0), bool)
+Block = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 def omp(samples: np.ndarray, atoms: np.ndarray, sparsity: int, tolerance: float = 0) -> Codes:
@@ -74,20 +71,10 @@ def _ormp(
     from algorithms.coding import solvers
 
     settings = center, min(sparsity, *atoms.shape), float(tolerance), float(penalty)
-    shared = columns_and_gram(samples, atoms)
-
-    def solve(rows: slice) -> list[tuple[np.ndarray, np.ndarray]]:
-        own, theirs = samples[rows], barred[rows]
-        return [
-            solvers.ormp(own[some], own[some] @ atoms.T, *shared, *settings, theirs[some])
-            for some in blocks(len(own), len(atoms))
-        ]
-
-    if len(samples) * len(atoms) * (atoms.shape[1] + 25 * sparsity) < FOR_TWO_CORES:
-        found = solve(slice(None))
-    else:  # on one core too, since a product's last digit may depend on the rows beside it
-        halves = slice(len(samples) // 2), slice(len(samples) // 2, None)
-        found = operator.add(*side_by_side(*(partial(solve, half) for half in halves)))
+    found, first = [], 0
+    for block in correlated(samples, atoms):
+        found.append(solvers.ormp(*block, *settings, barred[first : first + len(block[0])]))
+        first += len(block[0])
     if len(found) == 1:
         return found[0]
     chosen, coefficients = map(np.concatenate, zip(*found, strict=True))
@@ -116,15 +103,12 @@ PursuitName = Literal["omp", "ormp"]
 PURSUITS: dict[str, Callable[..., Codes]] = {"omp": omp, "ormp": ormp}
 
 
-def columns_and_gram(samples: np.ndarray, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The compiled solvers' arguments of those names."""
-    columns = np.empty(atoms.shape[::-1])
+def correlated(samples: np.ndarray, atoms: np.ndarray) -> Iterator[Block]:
+    """For each block of samples, the first four arguments of the compiled solvers."""
+    columns, gram = np.empty(atoms.shape[::-1]), atoms @ atoms.T
     if has_gaps(samples):  # or else only its shape is read
         columns[:] = atoms.T
-    return columns, atoms @ atoms.T
-
-
-def blocks(samples: int, atoms: int) -> Iterator[slice]:
-    """The samples that a compiled solver takes at once."""
-    rows = max(64, CORRELATIONS // atoms)
-    return (slice(first, first + rows) for first in range(0, samples or 1, rows))
+    rows = max(64, CORRELATIONS // len(atoms))
+    for first in range(0, len(samples) or 1, rows):
+        block = samples[first : first + rows]
+        yield block, block @ atoms.T, columns, gram

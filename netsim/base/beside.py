@@ -1,9 +1,8 @@
-"""Work done on a spare core, by a fork or a thread. It saves time, and changes no result."""
+"""Work done on a spare core, by a fork of this process. It saves time, and changes no result."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 import os
 import signal
@@ -11,60 +10,29 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
-U = TypeVar("U")
 MOST_CORES = 4  # since each takes memory of its own
 SET_DEATH_SIGNAL = 1  # of `prctl`: the signal that a process gets when its parent ends
 _CORES = ContextVar("cores", default=1)
 
 
-def on_spare_cores() -> contextlib.AbstractContextManager[None]:
-    """Use them in the block. Only a command may, since a library's host may not bear forks."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
-    return _on_cores(min(cores, MOST_CORES))
-
-
 @contextlib.contextmanager
-def _on_cores(count: int) -> Iterator[None]:
-    before = _CORES.set(count)
+def on_spare_cores() -> Iterator[None]:
+    """Allow forks in the block. Only a command may, since a library's host may not bear them."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+    before = _CORES.set(min(cores, MOST_CORES))
     try:
         yield
     finally:
         _CORES.reset(before)
 
 
-def side_by_side(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
-    """What two functions return. Neither may change anything that the other reads.
-
-    If `netsim run` has a core to spare, a thread calls the second. That pays where each spends a
-    millisecond or more in a `kernel` or in numpy.
-    """
-    if _CORES.get() < 2:
-        return first(), second()
-    other = _thread().submit(second)
-    try:
-        own = first()
-    finally:
-        other.exception()  # which waits for it
-    return own, other.result()
-
-
-@functools.cache
-def _thread() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1)
-
-
-def _is_alone() -> bool:
-    """End our own thread, and say whether this is now the only one."""
-    if _thread.cache_info().currsize:
-        _thread().shutdown()
-        _thread.cache_clear()
-    return threading.active_count() == 1
+def has_spare_core() -> bool:
+    return _CORES.get() > 1 and threading.active_count() == 1
 
 
 class Beside(Generic[T]):
@@ -77,7 +45,7 @@ class Beside(Generic[T]):
     def __init__(self, *works: Callable[[], T]) -> None:
         self._fork: Any = None
         self._left = len(works)
-        if _CORES.get() < 2 or not (works and _is_alone()) or (files := _files_read()) is None:
+        if not (works and has_spare_core()) or (files := _files_read()) is None:
             return
         import multiprocessing
 
@@ -158,21 +126,17 @@ def shared_out(jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
     """What each job returns, in order. None may change anything that another, or this, reads."""
     cores = max(1, min(_CORES.get(), len(jobs)))
 
-    def share(first: int) -> list[T]:
-        with _on_cores(1):
-            return [job() for job in jobs[first::cores]]
+    def share(first: int) -> Beside[list[T]]:
+        return Beside(lambda: [job() for job in jobs[first::cores]])
 
     with contextlib.ExitStack() as stack:
-        others = {
-            first: stack.enter_context(Beside(functools.partial(share, first)))
-            for first in range(1, cores)
-        }
+        others = {first: stack.enter_context(share(first)) for first in range(1, cores)}
         if not any(other.is_started for other in others.values()):
             yield from (job() for job in jobs)
             return
-        answers = {0: share(0)}
+        answers = {0: [job() for job in jobs[::cores]]}
         for first, other in others.items():
-            answers[first] = other.answer() or share(first)
+            answers[first] = other.answer() or [job() for job in jobs[first::cores]]
     yield from (answers[place % cores][place // cores] for place in range(len(jobs)))
 
 

@@ -15,6 +15,7 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
 
 _njit: Any = numba.njit  # whose stubs leave out some options
 _CONSTANTS = int, float, str, tuple, np.generic, np.dtype
@@ -48,6 +49,11 @@ inlined = inner(_nrt=False, error_model="numpy", forceinline=True)
 def unchecked(compiled: Any, *examples: Any) -> Callable[..., Any]:
     """A kernel for arguments of just these types, without the microseconds that checking takes."""
     return compiled.compile(tuple(map(numba.typeof, examples)))
+
+
+def load() -> None:
+    """Do now what numba does for the first kernel, so that a fork need not do it again."""
+    cpu_target.target_context.refresh()
 
 
 class _Cache(FunctionCache):

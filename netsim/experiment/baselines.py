@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from netsim.base.beside import Beside
+from netsim.base.beside import Beside, has_spare_core
 from netsim.base.errors import RunError
 from netsim.emulator.outcome import Record
 from netsim.experiment.evaluator import Evaluator
@@ -39,6 +40,8 @@ class LoneBaselines:
     def start(self, names: Iterable[str]) -> Iterator[str]:
         """If they can't go on beside the run, make them now, and yield the name of each."""
         self._awaited = [name for name in names if name not in self.done]
+        if self._awaited and has_spare_core():
+            importlib.import_module("netsim.base.compiling").load()
         self._beside = Beside(*(functools.partial(self._make, name) for name in self._awaited))
         if not self._beside.is_started:
             yield from self.finish()

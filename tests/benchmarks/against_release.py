@@ -76,7 +76,9 @@ def main():
             f"{what} {now[n]:.1f} s over {then[n]:.1f} s is {now[n] / then[n]:.2f}"
             for n, what in enumerate(("CPU", "wall"))
         ]
-        print(f"{name}: {'; '.join(times)}; error {now[2]:.5f}, was {then[2]:.5f}", flush=True)
+        print(f"{name}: {'; '.join(times)}; error {now[2]:.5f}, was {then[2]:.5f}")
+        pairs = np.array(turns[1::2])[:, :2] / np.array(turns[::2])[:, :2]
+        print(f"  by turn: CPU {pairs[:, 0].round(2)}, wall {pairs[:, 1].round(2)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from netsim.base.beside import side_by_side
 from netsim.emulator.fast.whole_calls import MOST_HELD, OrderMatters, WholeCall
 from netsim.network.ledger import Account
 from netsim.site.payload import size_of
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from netsim.emulator.fast.whole_network import WholeNetwork
 
 FEWEST_LINKS = 500  # below which the Python of each round costs more than fused rounds do
-FOR_TWO_CORES = 200_000  # messages, whose times take a thread long enough to pay
 
 
 class WholeRecursion(WholeCall):
@@ -162,44 +160,33 @@ class WholeRepetition(WholeRecursion):
 
     def _results(self, times: np.ndarray) -> Iterable[Any]:
         changes, vectors = zip(*self._inputs, strict=True)
-        values, sent = np.array(vectors), np.empty((len(times), self._width))
+        values, sent = np.array(vectors), np.ones((len(times), len(self._blank)))
         count, rounds = self._repetition.times, self._it.rounds
         at_once = self._network.at_once(rounds) if self._it.kind == "mix" else None
-
-        def repeat(average: Callable[..., object], *arguments: object) -> None:
-            changing = _changing(changes, values, sent)
-            for _ in range(count):
-                if not _works(next, changing):
-                    raise OrderMatters
-                average(*arguments)
-
-        def by_passes() -> None:
-            weights = np.ones((len(sent), len(self._blank) - self._width))
-            values[:] = self._average(times, np.hstack([sent, weights]))[:, : self._width]
-
-        def by_one_product(weights: np.ndarray) -> None:
-            if not np.isfinite(sent).all():  # NaN must reach only the sites that messages do
+        changed = sent if at_once is not None else np.empty_like(values)
+        changing = _changing(changes, values, changed)
+        for _ in range(count):
+            if not _works(next, changing):
                 raise OrderMatters
-            np.matmul(weights, sent, out=values)
-
-        timing = partial(self._pass, times, None, count * rounds)
-        if at_once is None:
-            repeat(by_passes)
-        elif count * rounds * self._topology.links < FOR_TWO_CORES:
-            repeat(by_one_product, at_once)
-            timing()
-        else:
-            side_by_side(partial(repeat, by_one_product, at_once), timing)
+            if at_once is None:
+                sent[:, : self._width], sent[:, self._width :] = changed, 1
+                values[:] = self._average(times, sent)[:, : self._width]
+            elif np.isfinite(sent).all():
+                np.matmul(at_once, sent, out=values)
+            else:  # NaN must reach only the sites that messages do
+                raise OrderMatters
+        if at_once is not None:
+            self._pass(times, None, count * rounds)
         return zip(itertools.repeat(count), map(np.array, values))
 
 
-def _changing(changes: Sequence[Any], values: np.ndarray, sent: np.ndarray) -> Iterator[object]:
-    """At each `next`, every site's change fills its row of `sent` from its row of the values."""
+def _changing(changes: Sequence[Any], values: np.ndarray, out: np.ndarray) -> Iterator[object]:
+    """At each `next`, every site's change fills its row of `out` from its row of the values."""
     kind = type(changes[0])
     if hasattr(kind, "stacked") and {*map(type, changes)} == {kind}:
-        changes, rows, outs = [kind.stacked(list(changes))], [values], [sent]
+        changes, rows, outs = [kind.stacked(list(changes))], [values], [out]
     else:
-        rows, outs = list(values), list(sent)
+        rows, outs = list(values), list(out)
     while True:
         yield list(map(operator.call, changes, rows, outs))
 

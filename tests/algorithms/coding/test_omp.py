@@ -3,7 +3,7 @@ import pytest
 from sklearn.linear_model import orthogonal_mp
 
 from algorithms.coding.atoms import unit
-from algorithms.coding.omp import omp, ormp
+from algorithms.coding.omp import omp
 
 RNG = np.random.default_rng(0)
 ATOMS, SAMPLES = unit(RNG.normal(size=(50, 20))), RNG.normal(size=(300, 20))
@@ -34,14 +34,3 @@ def test_duplicate_atoms_and_zero_samples_are_safe():
     codes = omp(np.array([[2.0, 1, 5], [0, 0, 0], [3, 0, 0]]), atoms, 3)
     assert codes.dense().tolist() == [[2, 0, 0, 1], [0, 0, 0, 0], [3, 0, 0, 0]]
     assert omp(np.empty((0, 3)), atoms, 2).dense().shape == (0, 4)
-
-
-@pytest.mark.parametrize("nonnegative", [False, True])
-def test_many_samples_get_the_codes_that_each_would_get_alone(nonnegative):
-    """They are coded in halves and in blocks."""
-    rng = np.random.default_rng(0)
-    atoms, samples = unit(rng.normal(size=(128, 16))), rng.normal(size=(701, 16))
-    samples[::7, 3] = np.nan
-    each = [ormp(row[None], atoms, 4, nonnegative=nonnegative).dense() for row in samples[::5]]
-    together = ormp(samples, atoms, 4, nonnegative=nonnegative).dense()
-    np.testing.assert_allclose(together[::5], np.vstack(each), atol=1e-9)
