@@ -14,7 +14,7 @@ from algorithms.data.samples import Samples
 from algorithms.models.batches import BLOCK, usual_limit
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
-from algorithms.models.visit import learning_alone
+from algorithms.models.visit import PARALLEL, learning_alone
 from netsim import Result, Setting
 
 JUDGED = 5  # sites
@@ -26,6 +26,10 @@ COPY = 0.06  # the share of a row that a copy of it misses, at most
 CAUSES = (
     "too few iterations, faults, lies, a coarse codec, or privacy's noise on too little data "
     "can cause that"
+)
+OFFSET = (
+    "the samples share a large offset, on which most methods stall: take it off, as data.center "
+    "does if it is the same in every column, or use the scheme relay or ship"
 )
 ONE_SCALE = "if the columns are in unlike units, bring them to one scale before learning"
 
@@ -83,6 +87,8 @@ def _worse_than_a_rival(
             verdict = alone if whole else "no better than one that has learned nothing"
             figures = f"an error of {ours.mean():.3g} against {theirs.mean():.3g}"
             causes = CAUSES if whole else f"samples that are mostly noise, {CAUSES}"
+            if np.linalg.norm(unit(np.nan_to_num(tried)).mean(axis=0)) > PARALLEL:
+                causes = f"{OFFSET}; besides that, {causes}"
             yield f"the model is {verdict}, with {figures}; {causes}"
             return
 

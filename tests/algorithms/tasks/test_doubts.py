@@ -93,3 +93,20 @@ def test_a_dictionary_of_zeros_is_named_and_never_used(monkeypatch):
     assert "12 of the model's 12 directions are zero or not finite" in result.warnings
     with pytest.raises(netsim.RunError, match="no live site has a dictionary"):
         Trained.of(result)
+
+
+def test_a_run_that_stalls_on_an_offset_names_it_and_the_advice_works(tmp_path):
+    rows = netsim.load_task(
+        {"topology": {"kind": "complete", "sites": 4}, "data": DATA}
+        | {"algorithm": {"kind": "ksvd", **SIZES}}
+    ).pooled_data()
+    np.save(tmp_path / "rows.npy", rows + 10)
+    data, keys = {"kind": "file", "path": tmp_path / "rows.npy"}, {"atoms": 13, "sparsity": 3}
+    stalled = run("lean_ksvd", keys, data=data)
+    assert "share a large offset" in " ".join(stalled.warnings)
+    for advised in (
+        run("lean_ksvd", keys, data=data | {"center": True}),
+        run("relay_ksvd", keys, data=data),
+    ):
+        assert not is_doubted(advised)
+        assert advised.metrics["error"] < stalled.metrics["error"] / 2
