@@ -106,8 +106,7 @@ def standing_drawer() -> Standby[list[str]]:
     """For `publish`. It loads matplotlib while the run goes on, which saves a second or two."""
 
     def warm_up() -> None:
-        for module in ("netsim.report.run.page", "scipy.optimize"):  # which lays out the network
-            importlib.import_module(module)
+        importlib.import_module("netsim.report.run.page")
         importlib.import_module("netsim.report.charts").warm_up()
 
     return Standby(warm_up, _report)
