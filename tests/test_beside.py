@@ -1,7 +1,9 @@
 """Forks are tried in a process of their own, since the test runner has threads and sockets."""
 
+import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -118,14 +120,39 @@ def test_a_fork_ends_with_a_parent_that_is_killed():
     assert answer_of(program) == 1
 
 
-def test_a_result_does_not_depend_on_the_number_of_cores(tmp_path):
-    scenario = Path(__file__).parents[1] / "scenarios/quickstart.yaml"
-    changes = {"algorithm.iterations": 3, "topology.sites": 4, "adapt": True}
+FAILING = """
+from algorithms.review.cloud_ksvd import CloudKSVD
+
+class Failing(CloudKSVD):
+    def baseline(self, name, task):
+        return self if name == "centralized" else super().baseline(name, task)
+
+    async def iterate(self, site, link, state, t):
+        assert site.n_sites > 1 or t < 2, "alone"
+        await super().iterate(site, link, state, t)
+"""
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"adapt": True},
+        pytest.param({"evaluation.target": 0.5, "stop.target": True}, marks=pytest.mark.slow),
+        pytest.param({"algorithm.kind": "failing.py:Failing"}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_result_does_not_depend_on_the_number_of_cores(tmp_path, changes):
+    (tmp_path / "failing.py").write_text(FAILING)
+    scenario = shutil.copy(Path(__file__).parents[1] / "scenarios/quickstart.yaml", tmp_path)
+    changes = {"algorithm.iterations": 3, "topology.sites": 4} | changes
     flags = [f"--set={key}={value}" for key, value in changes.items()]
-    command = [sys.executable, "-m", "netsim", "run", scenario, *flags, "--out", tmp_path]
-    subprocess.run(command, capture_output=True, check=True)
-    on_two, on_one = netsim.load(tmp_path), netsim.run(scenario, set=changes)
-    for name in ("metrics", "baselines", "baseline_curves", "curve", "sites", "warnings"):
+    command = [sys.executable, "-m", "netsim", "run", scenario, *flags, "--out", "out"]
+    subprocess.run(command, capture_output=True, check=True, cwd=tmp_path)
+    with contextlib.chdir(tmp_path):
+        on_two, on_one = netsim.load("out"), netsim.run(scenario, set=changes)
+    for name in ("status", "metrics", "baselines", "baseline_curves", "curve", "sites", "warnings"):
         assert getattr(on_two, name) == getattr(on_one, name)
     np.testing.assert_equal(on_two.arrays, on_one.arrays)
-    assert len(list(tmp_path.glob("figures/*.pdf"))) == 5
+    assert ("centralized" in on_two.baselines) == ("algorithm.kind" not in changes)
+    assert (on_two.status == "completed") == ("stop.target" not in changes)
+    assert len(list(tmp_path.glob("out/figures/*.pdf"))) == 5

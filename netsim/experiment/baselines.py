@@ -43,26 +43,18 @@ class LoneBaselines:
         if self._awaited and has_spare_core():
             importlib.import_module("netsim.base.compiling").load()
         self._beside = Beside(*(functools.partial(self._make, name) for name in self._awaited))
-        if not self._beside.is_started:
-            yield from self.finish()
+        while self._awaited and not self._beside.is_started:
+            yield self._next()
 
     def collect(self) -> None:
         """Take those that are ready."""
         while self._beside.is_ready:
             self._receive()
 
-    def finish(self) -> Iterator[str]:
-        """Wait for the rest, or make them here, and yield the name of each."""
+    def finish(self) -> None:
+        """Wait for the rest, or make them here."""
         while self._awaited:
-            name = self._awaited[0]
-            if not self._receive():
-                del self._awaited[0]
-                try:
-                    self._make(name)
-                except RunError as error:
-                    cause = str(error).splitlines()[-1]
-                    self.warnings.append(f"the {name} baseline failed: {cause}")
-            yield name
+            self._next()
 
     def reference(self, wait: bool) -> Mapping[int, Recorded] | None:
         """As `observer.Reference`. If the fork has failed, it is awaited until `finish`."""
@@ -76,6 +68,15 @@ class LoneBaselines:
         """Give up those that are not done."""
         self._awaited = []
         self._beside.close()
+
+    def _next(self) -> str:
+        name = self._awaited[0]
+        if not self._receive():
+            try:
+                self._make(self._awaited.pop(0))
+            except RunError as error:
+                self.warnings.append(f"the {name} baseline failed: {str(error).splitlines()[-1]}")
+        return name
 
     def _receive(self) -> bool:
         if answer := self._beside.answer():

@@ -168,8 +168,9 @@ class Experiment:
             for _ in lone.start(scenario.lone_baselines):
                 if checkpoints:
                     checkpoints.write(checkpoints.checkpoint)
-            if scenario.stop.target:  # for which each point must be scored at once
-                list(lone.finish())
+            # To stop at a target, each point must be scored at once.
+            if scenario.stop.target and lone.reference(wait=True) is None:
+                lone.finish()
         except KeyboardInterrupt:
             interrupted = True
         goal = scenario.evaluation.target
@@ -197,9 +198,11 @@ class Experiment:
                 observer, interrupted, checkpoints, watching | {"observer": observe}
             )
             try:
-                lone.collect() if outcome.status == "interrupted" else list(lone.finish())
+                if outcome.status != "interrupted":
+                    lone.finish()
             except KeyboardInterrupt:
                 outcome = replace(outcome, status="interrupted")
+            lone.collect()
             lone.close()
             later: list[str] = []
             outcome, scores = self._score(outcome, observer, later)
