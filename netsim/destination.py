@@ -103,7 +103,7 @@ class Destination:
 
 
 def standing_drawer() -> Standby[list[str]]:
-    """For `publish`. It loads matplotlib while the run goes on, which saves a second or two."""
+    """For `publish`. It loads matplotlib while the run goes on."""
 
     def warm_up() -> None:
         importlib.import_module("netsim.report.run.page")

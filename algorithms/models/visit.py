@@ -35,6 +35,11 @@ class Cargo(NamedTuple):
     error: float  # the squared residuals
 
 
+def share_an_offset(unit_rows: np.ndarray) -> bool:
+    """Whether one is so large that the rows are nearly parallel."""
+    return bool(np.linalg.norm(unit_rows.mean(axis=0)) > PARALLEL)
+
+
 def from_rows(model: Model, rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     """First directions: these rows where the model allows that, and `otherwise` for the rest.
 
@@ -44,8 +49,8 @@ def from_rows(model: Model, rows: np.ndarray, otherwise: np.ndarray) -> np.ndarr
     if not (model.interchangeable and len(rows)):
         return otherwise
     rows = unit(np.nan_to_num(rows))
-    if np.linalg.norm(mean := rows.mean(axis=0)) > PARALLEL:
-        mean = unit(mean)
+    if share_an_offset(rows):
+        mean = unit(rows.mean(axis=0))
         rows = np.vstack([mean, rows[1:] - np.outer(rows[1:] @ mean, mean)])
     return model.settled(np.vstack([rows, otherwise[len(rows) :]]), otherwise)
 

@@ -14,7 +14,7 @@ from algorithms.data.samples import Samples
 from algorithms.models.batches import BLOCK, usual_limit
 from algorithms.models.model import Model
 from algorithms.models.sums import Parameters
-from algorithms.models.visit import PARALLEL, learning_alone
+from algorithms.models.visit import learning_alone, share_an_offset
 from netsim import Result, Setting
 
 JUDGED = 5  # sites
@@ -87,7 +87,7 @@ def _worse_than_a_rival(
             verdict = alone if whole else "no better than one that has learned nothing"
             figures = f"an error of {ours.mean():.3g} against {theirs.mean():.3g}"
             causes = CAUSES if whole else f"samples that are mostly noise, {CAUSES}"
-            if np.linalg.norm(unit(np.nan_to_num(tried)).mean(axis=0)) > PARALLEL:
+            if share_an_offset(unit(np.nan_to_num(tried))):
                 causes = f"{OFFSET}; besides that, {causes}"
             yield f"the model is {verdict}, with {figures}; {causes}"
             return

@@ -317,10 +317,11 @@ class Transport:
         header, radio = self.header[links], self.specs.links.radio
         if type(links) is slice and len(header) < FEW_LINKS and not radio:  # without numpy
             sizes = header.tolist()
-            rows = [account.rows for account in self.accounts.values()]
-            sent = list(map(sum, zip(*[own[SENT][links] for own in rows], strict=True)))
-            messages, headers = sum(sent), sum(map(mul, sent, sizes))
-            payload = sum([sum(own[PAYLOAD][links]) for own in rows])
+            for account in self.accounts.values():
+                sent = account.rows[SENT][links].tolist()
+                messages += sum(sent)
+                headers += sum(map(mul, sent, sizes))
+                payload += sum(account.rows[PAYLOAD][links])
         else:
             for counts in (account.counts for account in self.accounts.values()):
                 messages += int(counts[SENT, links].sum())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -41,7 +40,9 @@ class LoneBaselines:
         """If they can't go on beside the run, make them now, and yield the name of each."""
         self._awaited = [name for name in names if name not in self.done]
         if self._awaited and has_spare_core():
-            importlib.import_module("netsim.base.compiling").load()
+            from netsim.base import compiling
+
+            compiling.load()
         self._beside = Beside(*(functools.partial(self._make, name) for name in self._awaited))
         while self._awaited and not self._beside.is_started:
             yield self._next()

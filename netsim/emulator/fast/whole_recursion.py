@@ -163,6 +163,7 @@ class WholeRepetition(WholeRecursion):
         values, sent = np.array(vectors), np.ones((len(times), len(self._blank)))
         count, rounds = self._repetition.times, self._it.rounds
         at_once = self._network.at_once(rounds) if self._it.kind == "mix" else None
+        # Not a slice of `sent`, which may be wider: kernels would be compiled anew for that.
         changed = sent if at_once is not None else np.empty_like(values)
         changing = _changing(changes, values, changed)
         for _ in range(count):
