@@ -13,6 +13,7 @@ import networkx as nx
 
 from netsim.base.config import Block
 from netsim.base.errors import InputError, require, suggest
+from netsim.base.threads import one_blas_thread
 from netsim.destination import Destination
 from netsim.emulator.conditions import Conditions
 from netsim.emulator.emulation import Emulation, Program
@@ -82,7 +83,8 @@ def simulate(
             runner: Any = stack.enter_context(opening)
         else:
             runner = Emulation(program, topology, conditions, data=by_index.get, tap=tap, **options)
-        outcome: Outcome = runner.run()
+        with one_blas_thread():
+            outcome: Outcome = runner.run()
     if runner.error:
         raise runner.error
     if outcome.status == "interrupted":

@@ -6,6 +6,7 @@ import sys
 import networkx as nx
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import netsim
 
@@ -293,3 +294,15 @@ def test_a_callback_that_outlives_its_site_sends_nothing():
 
     outcome = netsim.simulate(program, nx.path_graph(2))
     assert (outcome.status, outcome.messages.sent) == ("completed", 0)
+
+
+def test_a_sites_arithmetic_does_not_depend_on_the_number_of_cores():
+    async def program(site):
+        x = site.rng.normal(size=10**6)
+        return x @ x
+
+    def values(threads):
+        with threadpool_limits(threads):
+            return netsim.simulate(program, nx.path_graph(3)).values
+
+    assert values(1) == values(2)
